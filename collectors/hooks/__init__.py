@@ -1,0 +1,1 @@
+"""How the framework adapters see inside a training step."""

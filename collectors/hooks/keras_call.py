@@ -1,0 +1,209 @@
+"""One `fit`, `evaluate` or `predict` of a Keras model, from its first callback to its last."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from time import perf_counter_ns
+from typing import Any
+
+import keras
+
+from ..ending import FINISHED, Ending
+from ..session import Session
+from ..store.encoding import plain
+
+_UNFINISHED = Ending("failed", "an exception ended the call before Keras reported its end")
+
+
+class KerasCall:
+    """Holds the session while Keras runs. `mode` is "train", "test" or "predict"."""
+
+    session: Session
+
+    def __init__(self, mode: str, model: Any, params: Mapping[str, Any], batch_size: int | None, warmup: int) -> None:
+        self.mode = mode
+        self.thread = threading.get_ident()
+        self.open = True
+        self._model = model
+        self._batch_size = batch_size
+        self._warmup = warmup
+        self._batches: int | None = params.get("steps")
+        self._per_call = int(getattr(model, "steps_per_execution", 1) or 1)
+        self._batch: int | None = None  # the index at which the batches now running began
+        self._batch_began = 0
+        self._undo = contextlib.ExitStack()
+
+    def begin(self, session: Session, callbacks: Any) -> None:
+        self.session = session
+        self._steps = session.recorder.steps
+        self._steps.counting = True
+        if session.node:
+            self._undo.callback(session.node.set_prefix, session.node.prefix)
+            session.node.set_prefix(self.mode)
+
+    def finish(self, logs: Mapping[str, Any] | None) -> None:
+        self._release(FINISHED)
+
+    def abandon(self) -> None:
+        """Keras fires no end hook after an exception, so we learn of it only later."""
+        self._end(self.session.ending_of(self.session.uncaught_error()))
+
+    def _end(self, ending: Ending) -> None:
+        self._release(_UNFINISHED if ending is FINISHED else ending)
+
+    def _release(self, ending: Ending) -> None:
+        if self.open:
+            self.open = False
+            self._undo.close()
+            self._model = None
+            self.session.release(self, ending)
+
+    def _running_batches(self, next_batch: int | None) -> int:
+        """How many batches the latest call covered. With `steps_per_execution`, the last one may be short."""
+        if self._batch is None:
+            return 0
+        if next_batch is not None:
+            return max(1, next_batch - self._batch)
+        return max(1, min(self._per_call, self._batches - self._batch)) if self._batches else self._per_call
+
+    def log_batch(self, logs: Mapping[str, Any], first_step: int) -> int:
+        """Logs the batches that have just run under the number of the last, and returns how many they were."""
+        count = self._running_batches(None)
+        timing = {"duration": (perf_counter_ns() - self._batch_began) / 1e9}
+        if self._batch_size:
+            timing["samples_per_sec"] = count * self._batch_size / timing["duration"]
+        self.session.recorder.values.log_row(f"{self.mode}_batch_log", {**timing, **logs}, first_step + count - 1)
+        return count
+
+
+class Inference(KerasCall):
+    def begin(self, session: Session, callbacks: Any) -> None:
+        super().begin(session, callbacks)
+        self._began = perf_counter_ns()
+        self._timed_from: tuple[int, int] | None = None
+        phase = "validation" if self.mode == "test" else "predict"
+        self._steps.enter(phase)
+        self._undo.callback(self._steps.exit, phase)
+
+    def begin_batch(self, batch: int) -> None:
+        self._batch, self._batch_began = batch, perf_counter_ns()
+        if self._timed_from is None and batch >= self._warmup:
+            self._timed_from = (batch, self._batch_began)
+
+    def finish(self, logs: Mapping[str, Any] | None) -> None:
+        now = perf_counter_ns()
+        timing: dict[str, float] = {"duration": (now - self._began) / 1e9}
+        if self._batch_size and self._timed_from and self._batch is not None:
+            batches = self._batch + self._running_batches(None) - self._timed_from[0]
+            timing["samples_per_sec"] = batches * self._batch_size * 1e9 / (now - self._timed_from[1])
+        data = timing | plain(logs or {}) | timing
+        self.session.recorder.note("metric", f"{self.mode}_log", data, step=0, global_step=self._steps.step)
+        super().finish(logs)
+
+
+class Fit(KerasCall):
+    def begin(self, session: Session, callbacks: Any) -> None:
+        super().begin(session, callbacks)
+        self._summaries = session.recorder.summaries
+        self._summaries.begin_training(self._warmup)
+        self._sees_data = self._training = False
+        steps = self._steps
+        steps.counter = self
+        self._undo.callback(self._stop_counting, list(steps.named))
+        for name in ("save", "save_weights"):
+            self._wrap(self._model, name, lambda: steps.enter("checkpoint"), lambda: steps.exit("checkpoint"))
+        if keras.backend.backend() == "torch":
+            self._watch_torch_steps(callbacks)
+        facts = {"class": type(self._model).__name__, "backend": keras.backend.backend()}
+        facts["optimizer"] = type(getattr(self._model, "optimizer", None)).__name__
+        with contextlib.suppress(ValueError, AttributeError):  # not built yet
+            facts["parameters"] = self._model.count_params()
+        session.describe("model", facts)
+
+    def begin_epoch(self, epoch: int) -> None:
+        steps = self._steps
+        if epoch and self._batches and not steps.next_step:  # resumed through `initial_epoch` alone
+            steps.next_step = epoch * self._batches
+        self._summaries.begin_epoch(at_least=epoch)
+        self._training = True
+        self._await_batch()
+
+    def begin_batch(self, batch: int) -> None:
+        self._finish_batches(batch)
+        self._batch, self._batch_began, self._training = batch, perf_counter_ns(), True
+        self._steps.begin_step("compute")
+
+    def log_train_batch(self, logs: Mapping[str, Any]) -> None:
+        self.log_batch(logs, self._steps.next_step)
+
+    def end_batches(self) -> None:
+        if self._training:
+            self._training = False
+            self._finish_batches(None)
+            self._steps.leave_steps()
+
+    def end_epoch(self, logs: Mapping[str, Any] | None) -> None:
+        self.end_batches()
+        self._summaries.end_epoch(logs)
+
+    def finish(self, logs: Mapping[str, Any] | None) -> None:
+        self._summaries.end_training(logs)
+        super().finish(logs)
+
+    def _finish_batches(self, next_batch: int | None) -> None:
+        if count := self._running_batches(next_batch):
+            self._steps.finish_step(self._batch_size and self._batch_size * count, count)
+            self._batch = None
+
+    def _await_batch(self) -> None:
+        if self._sees_data:
+            self._finish_batches(None)
+            self._steps.await_item()
+
+    def _stop_counting(self, named: list[str]) -> None:
+        steps = self._steps
+        # We hear of an exception late, so the time since the last mark was not spent in the phase that it names.
+        steps.defer(lambda ledger, _: ledger.disown())
+        steps.counter, steps.in_step = None, False
+        del steps.named[len(named) :]
+        steps.paused = False
+        steps.leave_steps()
+
+    def _watch_torch_steps(self, callbacks: Any) -> None:
+        from .cuda import time_on_device
+        from .module import ModuleTimer
+
+        steps, model = self._steps, self._model
+        time_on_device(self.session, model)
+        if callbacks is not None:
+            # The next batch is fetched right after every callback has seen this one.
+            self._sees_data = True
+            self._wrap(callbacks, "on_train_batch_end", lambda: steps.switch("other"), self._await_batch)
+        if not getattr(model, "jit_compile", False):
+            timer = ModuleTimer(
+                model,
+                steps,
+                lambda *_: steps.switch("forward"),
+                after_backward="optimizer",
+                distributed=self.session.placement.world_size > 1,
+            )
+            self._undo.callback(timer.remove)
+
+    def _wrap(self, owner: Any, name: str, before: Callable[[], None], after: Callable[[], None]) -> None:
+        """Through `__dict__`, because Keras tracks what is assigned to a model."""
+        inner, own = getattr(owner, name), vars(owner).get(name)
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            before()
+            try:
+                return inner(*args, **kwargs)
+            finally:
+                after()
+
+        def restore() -> None:
+            if vars(owner).get(name) is wrapper:
+                del vars(owner)[name]
+                vars(owner).update({name: own} if own else {})
+
+        vars(owner)[name] = wrapper
+        self._undo.callback(restore)

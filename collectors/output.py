@@ -1,0 +1,84 @@
+"""Keeps the tail of what the program prints, within a budget of bytes in the store."""
+
+import contextlib
+import sys
+import time
+from collections import deque
+from typing import Any
+
+from .store.schema import OUTPUT_TAIL_CHARS
+
+_CHARS_PER_SECOND = 100  # what a program that never stops printing may add to the store
+_SMALLEST_EXCERPT = 2000
+
+
+class OutputTail:
+    def __init__(self) -> None:
+        self._chunks: deque[str] = deque()
+        self._added = self._removed = 0  # apart, so that printers and the writer need no lock
+        self._cut = False
+        self._allowance = 2.0 * OUTPUT_TAIL_CHARS
+        self._refilled = time.monotonic()
+
+    def add(self, text: str) -> None:
+        self._cut |= len(text) > OUTPUT_TAIL_CHARS
+        text = text[-OUTPUT_TAIL_CHARS:]
+        if text:
+            self._chunks.append(text)
+            self._added += len(text)
+        with contextlib.suppress(IndexError):
+            while self._added - self._removed - len(self._chunks[0]) >= OUTPUT_TAIL_CHARS:
+                self._removed += len(self._chunks.popleft())
+                self._cut = True
+
+    def take(self, final: bool = False) -> dict[str, Any] | None:
+        """The text printed since the last call, as far as the budget allows. `cut` says that some came before it."""
+        now = time.monotonic()
+        self._allowance = min(2.0 * OUTPUT_TAIL_CHARS, self._allowance + (now - self._refilled) * _CHARS_PER_SECOND)
+        self._refilled = now
+        if not self._chunks or not (final or self._allowance >= _SMALLEST_EXCERPT):
+            return None
+        parts = []
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self._chunks)):
+                parts.append(self._chunks.popleft())
+        text = "".join(parts)
+        self._removed += len(text)
+        kept = text[-(OUTPUT_TAIL_CHARS if final else min(OUTPUT_TAIL_CHARS, int(self._allowance))) :]
+        self._allowance -= len(kept)
+        cut, self._cut = self._cut or len(kept) < len(text), False
+        return {"text": kept, "cut": cut}
+
+
+class StreamCapture:
+    """Copies what passes through sys.stdout and sys.stderr.
+
+    The streams stay the same objects on the same descriptors: a terminal is still a terminal, log handlers made
+    earlier are covered, and a crash cannot strand output in a pipe.
+    """
+
+    def __init__(self, tail: OutputTail) -> None:
+        self._tail: OutputTail | None = tail
+        self._patched: list[tuple[Any, Any, Any]] = []
+        for stream in {id(stream): stream for stream in (sys.stdout, sys.stderr)}.values():
+            with contextlib.suppress(AttributeError, TypeError):
+                self._patch(stream)
+
+    def _patch(self, stream: Any) -> None:
+        inner = stream.write
+
+        def write(text: str) -> Any:
+            if self._tail and isinstance(text, str):
+                self._tail.add(text)
+            return inner(text)
+
+        self._patched.append((stream, write, vars(stream).get("write")))
+        stream.write = write
+
+    def stop(self) -> None:
+        self._tail = None
+        for stream, ours, previous in self._patched:
+            if vars(stream).get("write") is ours:
+                del stream.write
+                if previous:
+                    stream.write = previous

@@ -1,0 +1,79 @@
+"""Which rank of which launch this process is."""
+
+import json
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+# In order of trust. Slurm comes after all of these: torchrun under srun gives its ranks one SLURM_PROCID.
+_RANK_AND_SIZE = [
+    ("RANK", "WORLD_SIZE"),
+    ("HOROVOD_RANK", "HOROVOD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+]
+_LAUNCH_IDS = ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"]
+_RESTART_COUNTS = ["TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    rank: int
+    world_size: int
+    node: str
+    launch: str
+    restart: int
+
+
+def node_name() -> str:
+    return os.environ.get("RUNFOLIO_NODE") or platform.node() or "host"
+
+
+def find_placement() -> Placement:
+    env = os.environ
+    rank, size = _from_torch() or _from_launcher(env) or _from_tf_config(env) or _from_slurm(env) or (0, 1)
+    launch = "/".join(env[name] for name in _LAUNCH_IDS if env.get(name, "none") != "none")
+    restart = next((count for name in _RESTART_COUNTS if (count := _count(env, name)) is not None), 0)
+    return Placement(rank, max(size, rank + 1), node_name(), launch, restart)
+
+
+def _count(env: Mapping[str, str], name: str) -> int | None:
+    text = env.get(name, "").strip()
+    return int(text) if text.isdecimal() else None
+
+
+def _from_torch() -> tuple[int, int] | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _from_launcher(env: Mapping[str, str]) -> tuple[int, int] | None:
+    for rank_name, size_name in _RANK_AND_SIZE:
+        if (rank := _count(env, rank_name)) is not None:
+            return rank, _count(env, size_name) or 1
+    return None
+
+
+def _from_tf_config(env: Mapping[str, str]) -> tuple[int, int] | None:
+    try:
+        config = json.loads(env["TF_CONFIG"])
+        cluster, task = config["cluster"], config["task"]
+        # Trainers first, so that their ranks are 0 to size - 1; servers and evaluators follow.
+        trainers = [role for role in ("chief", "master", "worker") if role in cluster]
+        roles = trainers + sorted({*cluster, task["type"]} - {*trainers})
+        before = sum(len(cluster.get(role, ())) for role in roles[: roles.index(task["type"])])
+        return before + int(task["index"]), sum(len(cluster[role]) for role in trainers)
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _from_slurm(env: Mapping[str, str]) -> tuple[int, int] | None:
+    rank = _count(env, "SLURM_PROCID")
+    # A batch script is one process, however many tasks its job reserved.
+    if rank is None or (env.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in env):
+        return None
+    return rank, _count(env, "SLURM_STEP_NUM_TASKS") or _count(env, "SLURM_NTASKS") or 1

@@ -1,0 +1,1 @@
+"""From the training thread to the file: buffer and step clock -> ledger -> recorder -> outbox -> destination."""

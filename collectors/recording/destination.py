@@ -1,0 +1,49 @@
+"""Where records go: a folder, or something that stands in for one."""
+
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from ..store.writer import writer_for
+
+
+class Sink(Protocol):
+    losses: int
+
+    def append(self, lines: Sequence[bytes]) -> None:
+        """Stores all of the lines, or raises. After a failure the same lines are offered again."""
+
+
+class Destination(ABC):
+    key: str  # equal for two destinations that lead to the same run folder
+
+    @abstractmethod
+    def open(self, file_name: str) -> Sink: ...
+
+
+class Folder(Destination):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(os.path.realpath(os.fsdecode(path)))
+        self.key = str(self._path)
+        self._path.mkdir(parents=True, exist_ok=True)
+        try:
+            tempfile.TemporaryFile(dir=self._path).close()
+        except OSError as error:
+            raise OSError(error.errno, f"cannot write to the run folder: {error.strerror}", self.key) from None
+
+    def open(self, file_name: str) -> Sink:
+        return writer_for(self._path / file_name)
+
+
+OutputDir = str | os.PathLike[str] | Destination
+
+
+def as_destination(output_dir: OutputDir) -> Destination:
+    if isinstance(output_dir, Destination):
+        return output_dir
+    if not isinstance(output_dir, str | os.PathLike):
+        raise TypeError(f"output_dir must be the path of a folder, not {type(output_dir).__name__}")
+    return Folder(output_dir)

@@ -1,0 +1,148 @@
+"""One attempt's records, and the thread that writes them."""
+
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ..store.clock import Clock
+from ..store.schema import Record
+from ..trouble import warn_once
+from .buffer import ValueBuffer
+from .destination import Destination
+from .ledger import Ledger
+from .outbox import Outbox
+from .step_clock import StepClock
+from .summaries import Summaries
+
+FLUSH_SECONDS = 0.5
+PATIENCE_SECONDS = 5.0  # how long `flush` waits for a write that makes no progress
+
+_STOP = object()
+
+
+class Recorder:
+    """While started, a thread writes twice a second. Otherwise each logged value is written at its call."""
+
+    def __init__(self, destination: Destination, file_name: str, start_step: int, start_epoch: int) -> None:
+        self.attempt = os.urandom(4).hex()
+        self.clock = Clock()
+        self.outbox = Outbox(destination, file_name, self.clock)
+        self.steps = StepClock(start_step, start_epoch, self._spill)
+        self.values = ValueBuffer(self.steps, self._spill)
+        self.ledger = Ledger()
+        self.summaries = Summaries(self.steps, self.clock, self.put)
+        self._reset_threading()
+
+    def _reset_threading(self) -> None:
+        self._requests: queue.SimpleQueue[Any] | None = None
+        self._collect_lock = threading.RLock()
+        self._collecting = False
+        self._send_lock = threading.Lock()
+
+    def put(self, record: Record, *, identity: bool = False) -> None:
+        self.outbox.put({**record, "attempt": self.attempt}, identity=identity)
+
+    def note(self, kind: str, name: str, data: Any, *, identity: bool = False, **position: Any) -> None:
+        record = {"type": kind, "name": name, "data": data, **position, "timestamp": self.clock.now()}
+        self.put(record, identity=identity)
+
+    def start(self, on_tick: Callable[[], None]) -> None:
+        self.values.buffering = True
+        self._requests = queue.SimpleQueue()  # its `put` is safe inside a signal handler
+        threading.Thread(target=self._work, args=(self._requests, on_tick), name="runfolio-writer", daemon=True).start()
+
+    def stop(self) -> None:
+        self.values.buffering = False
+        self.flush()
+        requests, self._requests = self._requests, None
+        if requests:
+            requests.put(_STOP)
+
+    def detach(self) -> None:
+        """In a forked child: what is buffered is the parent's to write."""
+        self._reset_threading()
+        self.outbox.clear()
+        self.values.buffering = False
+        self.values.clear()
+        self.steps.marks.clear()
+        self.steps.record_event = None
+        self.ledger = Ledger()
+
+    def flush(self, patience: float = PATIENCE_SECONDS) -> None:
+        requests = self._requests
+        if requests is None:
+            self.collect()
+            self._send()
+            return
+        done = threading.Lock()
+        done.acquire()
+        sent = self.outbox.sent
+        requests.put(done)
+        while not done.acquire(timeout=patience):
+            if sent == self.outbox.sent:
+                self.outbox.warn(f"no answer for {patience:g} s")
+                return
+            sent = self.outbox.sent
+
+    def collect(self, final: bool = False) -> None:
+        """Moves everything buffered into the outbox."""
+        # The time limit is for a writer thread that is stuck reading a tensor from a hung device.
+        if not self._collect_lock.acquire(timeout=PATIENCE_SECONDS):
+            return
+        try:
+            if not self._collecting:  # a signal handler may log in the middle of a collection
+                self._collecting = True
+                try:
+                    self._collect(final)
+                finally:
+                    self._collecting = False
+        except Exception as error:
+            warn_once("collect", f"some values could not be recorded: {error!r}")
+        finally:
+            self._collect_lock.release()
+
+    def _collect(self, final: bool) -> None:
+        # Marks are taken first, so that each epoch they end has all of its values counted.
+        marks = self.steps.marks[:]
+        del self.steps.marks[: len(marks)]
+        for block, epochs in self.values.drain(self.clock):
+            self.put(block)
+            self.summaries.observe(block, epochs)
+        self.ledger.book(marks, final)
+        for block in self.ledger.drain(self.clock):
+            self.put(block)
+
+    def _spill(self) -> None:
+        # On the caller's thread: memory stays bounded even while the writer hangs in a write.
+        self.collect()
+        if requests := self._requests:
+            if requests.empty():
+                requests.put(None)
+        else:
+            self._send()
+
+    def _send(self) -> None:
+        if self._send_lock.acquire(blocking=self._requests is not None):
+            try:
+                self.outbox.send()
+            finally:
+                self._send_lock.release()
+
+    def _work(self, requests: queue.SimpleQueue[Any], on_tick: Callable[[], None]) -> None:
+        while True:
+            request = None
+            with contextlib.suppress(queue.Empty):
+                request = requests.get(timeout=FLUSH_SECONDS)
+            if request is _STOP:
+                return
+            self.collect()
+            try:
+                on_tick()
+            except Exception as error:
+                warn_once("heartbeat", f"a heartbeat could not be recorded: {error!r}")
+            self._send()
+            if request is not None:
+                request.release()

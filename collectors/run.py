@@ -1,0 +1,148 @@
+"""`Run`: the collector for any loop, and the base of the framework hooks."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar, cast
+
+from .ending import FINISHED, Ending
+from .recording.destination import OutputDir, as_destination
+from .session import Options, as_params, hold
+from .store.encoding import LimitError
+from .trouble import warn_once
+
+Item = TypeVar("Item")
+
+_RESERVED_PHASES = frozenset({"", "rank", "attempt", "step", "time", "duration"})  # columns of `RunData.steps`
+
+
+class Run:
+    """Records parameters, values, step times and the node's load into `output_dir`, and how the run ended."""
+
+    _batch_size: int | None = None
+
+    def __init__(
+        self,
+        output_dir: OutputDir,
+        params: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        system: bool = True,
+        interval: float = 1.0,
+        capture_output: bool = False,
+        start_step: int = 0,
+        start_epoch: int = 0,
+    ) -> None:
+        options = Options(name, system, interval, capture_output, start_step, start_epoch)
+        checked = as_params(params)
+        self._closed = False
+        self._session = hold(self, as_destination(output_dir), options, checked, batch_size=self._batch_size)
+        self._steps = self._session.recorder.steps
+        self._log = self._session.recorder.values.log
+
+    def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
+        """Logs values by name. They are in the file within a second."""
+        self._log(values, step)
+
+    def log_params(self, values: Mapping[str, Any]) -> None:
+        try:
+            self._session.add_params(as_params(values))
+        except LimitError as error:
+            warn_once(("params", str(error)), str(error))
+        if self._closed:
+            self.flush()
+
+    def iterate(self, iterable: Iterable[Item]) -> "TimedItems[Item]":
+        """Yields the items and times the wait for each. One item is one step, one pass one epoch."""
+        return (_SizedTimedItems if isinstance(iterable, Sized) else TimedItems)(self, iterable)
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Books the time inside to `name`: "validation", "checkpoint" or a name of your own."""
+        if not isinstance(name, str) or name in _RESERVED_PHASES:
+            raise ValueError(f"{name!r} cannot be the name of a phase")
+        self._steps.enter(name)
+        try:
+            yield
+        finally:
+            self._steps.exit(name)
+
+    def flush(self) -> None:
+        """Returns once everything logged so far is in the file."""
+        self._session.recorder.flush()
+
+    def close(self) -> None:
+        self._end(FINISHED)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._end(self._session.ending_of(error))
+
+    def _end(self, ending: Ending) -> None:
+        if not self._closed:
+            self._closed = True
+            if self in self._session.holders:  # not in a forked child, whose parent still records
+                self._finish_records(ending)
+                self._session.release(self, ending)
+
+    def _finish_records(self, ending: Ending) -> None:
+        """For subclasses: the last chance to write."""
+
+    def _one_pass(self, iterable: Iterable[Item]) -> Iterator[Item]:
+        steps = self._steps
+        if steps.named or self._closed or self not in self._session.holders:
+            yield from iterable
+            return
+        self._begin_pass()
+        epoch, complete = steps.epoch, False
+        try:
+            steps.await_item()
+            for item in iterable:
+                self._on_item(item)
+                yield item
+                steps.await_item()
+            complete = True
+        finally:
+            # A pass that was dropped half-way may be collected long after, in the middle of another.
+            if steps.epoch == epoch and not self._closed:
+                self._end_pass(complete)
+
+    def _begin_pass(self) -> None:
+        self._steps.begin_epoch()
+
+    def _on_item(self, item: Any) -> None:
+        self._steps.begin_step("compute")
+        if self._steps.counter is None:
+            self._steps.finish_step()
+
+    def _end_pass(self, complete: bool) -> None:
+        self._steps.leave_steps()
+
+
+class TimedItems(Generic[Item]):
+    """What `Run.iterate` returns. Each loop over it is a pass; other attributes are the iterable's."""
+
+    def __init__(self, run: Run, iterable: Iterable[Item]) -> None:
+        self._run = run
+        self._iterable = iterable
+        self._started: Iterator[Item] | None = None
+
+    def __iter__(self) -> Iterator[Item]:
+        started, self._started = self._started, None
+        return started or self._run._one_pass(self._iterable)
+
+    def __next__(self) -> Item:
+        self._started = iter(self)
+        return next(self._started)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._iterable, name)
+
+
+class _SizedTimedItems(TimedItems[Item]):
+    def __len__(self) -> int:
+        return len(cast(Sized, self._iterable))

@@ -1,0 +1,53 @@
+"""Columnar blocks: many rows of per-step values in one record."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import sub
+from typing import Any
+
+from .clock import Clock
+from .schema import Record
+
+
+def make_block(
+    kind: str, name: str, clock: Clock, steps: list[int], times_ns: list[int], epochs: list[Any], data: dict[str, Any]
+) -> Record:
+    return {
+        "type": kind,
+        "name": name,
+        "timestamp": clock.at(times_ns[0]),
+        "gaps_ns": [0, *map(sub, times_ns[1:], times_ns)],
+        "step": _pack(steps),
+        "epoch": _pack(epochs),
+        "data": data,
+    }
+
+
+def _pack(counters: list[Any]) -> Any:
+    first = counters[0]
+    if counters.count(first) == len(counters):
+        return first
+    if first is not None and counters == list(range(first, first + len(counters))):
+        return {"from": first}
+    return counters
+
+
+def unpack(counters: Any, rows: int) -> Sequence[Any]:
+    """A block's `step` or `epoch`, one for each row."""
+    if type(counters) is dict:
+        return range(counters["from"], counters["from"] + rows)
+    if type(counters) is not list:
+        return [counters] * rows
+    if len(counters) != rows:
+        raise ValueError("its columns differ in length")
+    return counters
+
+
+def expand(block: Record) -> Iterator[Record]:
+    """The ordinary metric records that a block of values stands for."""
+    name, data, gaps = block["name"], block["data"], block["gaps_ns"]
+    for row, (step, offset) in enumerate(zip(unpack(block["step"], len(gaps)), accumulate(gaps), strict=True)):
+        cells = {key: column[row] for key, column in data.items()}
+        when = block["timestamp"] + offset / 1e9
+        for key, value in ({name: cells} if name else cells).items():
+            yield {"type": "metric", "name": key, "data": value, "step": step, "timestamp": when}

@@ -1,0 +1,16 @@
+"""Unix time that never jumps."""
+
+import time
+
+
+class Clock:
+    """Reads the wall clock once and counts monotonically from there, so setting the clock bends no duration."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.perf_counter()
+
+    def now(self) -> float:
+        return self._offset + time.perf_counter()
+
+    def at(self, perf_counter_ns: int) -> float:
+        return self._offset + perf_counter_ns / 1e9

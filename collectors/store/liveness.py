@@ -1,0 +1,42 @@
+"""Tells whether the process that wrote a store still lives."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+def this_process() -> dict[str, Any]:
+    return {"host": _pid_space(), "pid": os.getpid(), "started": _started(psutil.Process())}
+
+
+def is_alive(process: dict[str, Any]) -> bool | None:
+    """None where the process ran out of our sight: on another host, or in another container."""
+    if process.get("host") != _pid_space():
+        return None
+    try:
+        found = psutil.Process(process["pid"])
+        return found.status() != psutil.STATUS_ZOMBIE and abs(_started(found) - process["started"]) < 1
+    except psutil.NoSuchProcess:
+        return False
+    except (psutil.Error, OSError, KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def _started(process: psutil.Process) -> float:
+    # Since boot, so that setting the clock does not make the process look like another.
+    return round(process.create_time() - psutil.boot_time(), 2)
+
+
+@functools.cache
+def _pid_space() -> str:
+    """Equal for two processes exactly when a pid means the same to both."""
+    parts = [platform.node()]
+    with contextlib.suppress(OSError):
+        parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

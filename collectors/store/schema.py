@@ -1,0 +1,48 @@
+"""Names and numbers that writer and reader must agree on. docs/format.md describes them."""
+
+import re
+from typing import Any
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+HEADER = b'{"_default": {\n'
+CLOSER = b"}}\n"
+RECORD_LINE = re.compile(rb',?"(\d{1,18})": (?=\{)')
+
+RANK_FILE = re.compile(r"(?:rank(\d{1,9})_)?logs\.json")
+NODE_FILE = re.compile(r"(?:(.*)_)?(host|devices)\.json", re.DOTALL)
+
+HEARTBEAT_SECONDS = 5.0
+# Generous, because shared file systems show other nodes' writes late and node clocks differ.
+SILENCE_SECONDS = 90.0
+OUTPUT_TAIL_CHARS = 32_000
+
+
+class StoreError(ValueError):
+    """A file cannot be used as a store. The message names the file and the cause."""
+
+
+def rank_file(rank: int) -> str:
+    return f"rank{rank}_logs.json" if rank else "logs.json"
+
+
+def node_file(name: str, kind: str) -> str:
+    return f"{name}_{kind}.json" if name else f"{kind}.json"
+
+
+def version_record() -> Record:
+    return {"type": "version", "name": "runfolio", "data": {"format": FORMAT_VERSION}}
+
+
+def is_record(document: object) -> bool:
+    return isinstance(document, dict) and isinstance(document.get("type"), str) and "data" in document
+
+
+def check_version(record: Record, path: object) -> None:
+    found = record["data"].get("format") if isinstance(record["data"], dict) else None
+    if isinstance(found, int) and found > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format version {found}, and this Runfolio knows up to {FORMAT_VERSION}: upgrade runfolio"
+        )

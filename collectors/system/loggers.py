@@ -1,0 +1,145 @@
+"""The sampler threads."""
+
+import contextlib
+import itertools
+import queue
+import threading
+import time
+from typing import Any, Protocol, Self
+
+from ..recording.destination import OutputDir, as_destination
+from ..recording.outbox import Outbox
+from ..store.clock import Clock
+from ..store.schema import node_file
+from ..trouble import check_interval, warn_once
+from .device import DeviceProbe
+from .host import HostProbe
+
+_PATIENCE_SECONDS = 3.0
+
+
+class Probe(Protocol):
+    def info(self) -> dict[str, Any]: ...
+    def sample(self) -> dict[str, Any]: ...
+    def close(self) -> None: ...
+
+
+def check_names(name: str, prefix: str) -> None:
+    if not isinstance(name, str) or not isinstance(prefix, str):
+        raise TypeError(f"name and prefix must be text, not {name!r} and {prefix!r}")
+    if any(character in name for character in "/\\\0"):
+        raise ValueError(f"the node name {name!r} becomes part of a file name, so it cannot hold a slash")
+
+
+class Sampler(threading.Thread):
+    """Samples a probe at the start, at each interval, at each change of prefix and at the stop."""
+
+    _file_kind: str
+    _record_kind: str
+    _writes_info = True
+    _writes_empty_samples = True
+
+    def __init__(self, output_dir: OutputDir, name: str = "", prefix: str = "", interval: float = 1.0) -> None:
+        super().__init__(name=f"runfolio-{self._record_kind}", daemon=True)
+        check_names(name, prefix)
+        self._interval = check_interval(interval)
+        self._destination = as_destination(output_dir)
+        self._label = name
+        self._prefix = prefix
+        self._prefixes: queue.SimpleQueue[str | None] = queue.SimpleQueue()  # None stops the thread
+        self._clock = Clock()
+        self._count = itertools.count()
+        self._abandoned = False
+
+    def _make_probe(self) -> Probe:
+        raise NotImplementedError
+
+    def start(self) -> None:
+        self._outbox = Outbox(self._destination, node_file(self._label, self._file_kind), self._clock)
+        super().start()
+
+    def cancel(self) -> None:
+        """Takes a last sample and stops. Nothing is written after this returns."""
+        self._prefixes.put(None)
+        if self.is_alive() and threading.current_thread() is not self:
+            self.join(_PATIENCE_SECONDS)
+            self._abandoned = True
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def _switch_prefix(self, prefix: str) -> None:
+        self._prefixes.put(prefix)
+
+    def run(self) -> None:
+        try:
+            probe = self._make_probe()
+            with contextlib.closing(probe):
+                info = probe.info()
+                if self._writes_info:
+                    self._outbox.put({"type": "tag", "name": f"{self._record_kind}_info", "data": info}, identity=True)
+                if self._writes_empty_samples or info.get("gpu_count") != 0:
+                    self._sample_until_stopped(probe)
+        except Exception as error:
+            warn_once(self._record_kind, f"the {self._record_kind} cannot be sampled: {error!r}")
+        self._send()
+
+    def _sample_until_stopped(self, probe: Probe) -> None:
+        due = time.monotonic() + self._interval
+        self._sample(probe)
+        while True:
+            try:
+                prefix = self._prefixes.get(timeout=max(0.0, due - time.monotonic()))
+            except queue.Empty:
+                due = max(due + self._interval, time.monotonic())
+                self._sample(probe)
+                continue
+            self._sample(probe)
+            if prefix is None:
+                return
+            self._prefix = prefix
+            self._sample(probe)
+
+    def _sample(self, probe: Probe) -> None:
+        try:
+            data = {"execution_mode": self._prefix, "name": self._label} | probe.sample()
+        except Exception as error:
+            warn_once(self._record_kind, f"a {self._record_kind} sample failed, and sampling goes on: {error!r}")
+            return
+        position = {"step": next(self._count), "timestamp": self._clock.now()}
+        self._outbox.put({"type": "metric", "name": f"{self._record_kind}_log", "data": data, **position})
+        self._send()
+
+    def _send(self) -> None:
+        if not self._abandoned:
+            self._outbox.send()
+
+
+class HostLogger(Sampler):
+    """Samples CPU, memory, disk and network into `<name>_host.json`. Use `start()` and `cancel()`, or `with`."""
+
+    _file_kind = _record_kind = "host"
+    _includes_self = True
+
+    def __init__(
+        self, output_dir: OutputDir, name: str = "", prefix: str = "", per_device: bool = False, interval: float = 1.0
+    ) -> None:
+        super().__init__(output_dir, name, prefix, interval)
+        self._per_device = per_device
+
+    def _make_probe(self) -> Probe:
+        return HostProbe(self._per_device, self._includes_self)
+
+
+class DeviceLogger(Sampler):
+    """Samples the GPUs into `<name>_devices.json`. Use `start()` and `cancel()`, or `with`."""
+
+    _file_kind = "devices"
+    _record_kind = "device"
+
+    def _make_probe(self) -> Probe:
+        return DeviceProbe()

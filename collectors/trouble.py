@@ -1,0 +1,54 @@
+"""How collectors complain: about arguments at once, about anything later once and without raising."""
+
+import contextlib
+import math
+import numbers
+import sys
+import warnings
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+_warned: set[Hashable] = set()
+
+
+def warn_once(topic: Hashable, message: str) -> None:
+    if topic in _warned:
+        return
+    _warned.add(topic)
+    try:
+        warnings.warn(f"runfolio: {message}", RuntimeWarning, stacklevel=2)
+    except Exception:  # warnings were turned into errors, and we must not stop training
+        with contextlib.suppress(Exception):
+            print(f"runfolio: {message}", file=sys.stderr)
+
+
+def forget_warnings(topic: Hashable) -> None:
+    _warned.discard(topic)
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{error}. This needs the '{extra}' extra, runfolio[{extra}]: "
+            f"run pip install '.[{extra}]' in Runfolio's folder",
+            name=error.name,
+        ) from error
+
+
+def check_count(name: str, value: Any, minimum: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)
+
+
+def check_interval(value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"interval must be a number of seconds, not {value!r}")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"interval must be above 0 seconds, not {value}")
+    return float(value)
