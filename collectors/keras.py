@@ -1,9 +1,7 @@
 """`TrackingCallback` for Keras 3, on any back end."""
 
-import sys
 import threading
 from collections.abc import Mapping
-from types import FrameType
 from typing import Any, cast
 
 from .recording.destination import OutputDir, as_destination
@@ -13,7 +11,7 @@ from .trouble import check_count, needs_extra
 with needs_extra("keras"):
     import keras
 
-from .hooks.keras_call import Fit, Inference, KerasCall
+from .hooks.keras_call import Fit, Inference, KerasCall, callers, inside_keras
 
 __all__ = ["TrackingCallback"]
 
@@ -86,7 +84,7 @@ class TrackingCallback(keras.callbacks.Callback):
     on_predict_end = on_test_end
 
     def _begin_inference(self, mode: str, phase: str) -> None:
-        if self._fit and self._fit.open and _inside_fit():
+        if self._fit and self._fit.open and inside_keras("fit"):
             self._fit.end_batches()
             self._nested.append(phase)
             self._fit.session.recorder.steps.enter(phase)
@@ -94,7 +92,7 @@ class TrackingCallback(keras.callbacks.Callback):
             self._inference = self._begin(Inference, mode)
 
     def _begin(self, kind: type[KerasCall], mode: str) -> KerasCall:
-        if mode == "train" or not _inside_fit():
+        if mode == "train" or not inside_keras("fit"):
             self._abandon_broken_calls()
         call = kind(mode, self.model, self.params or {}, self._batch_size, self._warmup_steps)
         self._session = hold(
@@ -121,23 +119,8 @@ class TrackingCallback(keras.callbacks.Callback):
             self._batches_logged[mode] += self._inference.log_batch(logs or {}, self._batches_logged[mode])
 
 
-def _callers() -> list[FrameType]:
-    frames = [sys._getframe(1)]
-    while frames[-1].f_back:
-        frames.append(frames[-1].f_back)
-    return frames[1:]
-
-
-def _inside_fit() -> bool:
-    """Tells validation inside `fit` from an `evaluate` after a `fit` that raised: their callbacks are the same."""
-    return any(
-        frame.f_code.co_name == "fit" and str(frame.f_globals.get("__name__")).startswith("keras.")
-        for frame in _callers()
-    )
-
-
 def _dispatcher() -> Any:
     """The list that is calling this callback."""
-    frames = (frame for frame in _callers() if frame.f_code.co_name == "on_train_begin")
+    frames = (frame for frame in callers() if frame.f_code.co_name == "on_train_begin")
     owners = (frame.f_locals.get("self") for frame in frames)
     return next((owner for owner in owners if isinstance(owner, keras.callbacks.CallbackList)), None)

@@ -87,6 +87,9 @@ class Run:
                 self._finish_records(ending)
                 self._session.release(self, ending)
 
+    def _is_broken(self) -> bool:
+        return False
+
     def _finish_records(self, ending: Ending) -> None:
         """For subclasses: the last chance to write."""
 

@@ -20,6 +20,7 @@ from .store.encoding import LimitError, plain
 from .store.liveness import this_process
 from .store.schema import HEARTBEAT_SECONDS, rank_file
 from .store.secrets import mask
+from .system.device import visible_uuids
 from .system.node import NodeLease
 from .system.usage import RankUsage
 from .trouble import check_count, check_interval, forget_warnings
@@ -28,6 +29,9 @@ from .trouble import check_count, check_interval, forget_warnings
 class Holder(Protocol):
     def _end(self, ending: Ending) -> None:
         """Finishes the holder's records and releases the session. `FINISHED` at exit means only "no exception"."""
+
+    def _is_broken(self) -> bool:
+        """Whether an exception has ended its work without its knowing."""
 
 
 @dataclasses.dataclass
@@ -83,6 +87,8 @@ class Session:
         start = dataclasses.asdict(self.placement) | {"name": options.name, "process": this_process()}
         self.recorder.note("attempt", "start", start, identity=True, step=options.start_step)
         self.describe("program", describe_program())
+        if options.system and self.placement.world_size > 1 and (uuids := visible_uuids()):
+            self.describe("visible gpus", {"uuids": uuids})
 
     def describe(self, name: str, facts: Mapping[str, Any]) -> None:
         self.recorder.note("provenance", name, plain(facts), identity=True)
@@ -111,6 +117,9 @@ class Session:
         with _lock:
             if holder not in self.holders:
                 return
+            for inner in self.holders[: self.holders.index(holder) : -1]:
+                if inner._is_broken():
+                    inner._end(ending)
             self.holders.remove(holder)
             steps = self.recorder.steps
             # Only more training clears a failure: evaluating what is left of the model does not.

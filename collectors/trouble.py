@@ -16,7 +16,8 @@ def warn_once(topic: Hashable, message: str) -> None:
         return
     _warned.add(topic)
     try:
-        warnings.warn(f"runfolio: {message}", RuntimeWarning, stacklevel=2)
+        # No line of anyone's code is at fault, so none is quoted.
+        warnings.warn_explicit(message, RuntimeWarning, "runfolio", 0)
     except Exception:  # warnings were turned into errors, and we must not stop training
         with contextlib.suppress(Exception):
             print(f"runfolio: {message}", file=sys.stderr)

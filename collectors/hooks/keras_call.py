@@ -1,9 +1,11 @@
 """One `fit`, `evaluate` or `predict` of a Keras model, from its first callback to its last."""
 
 import contextlib
+import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from time import perf_counter_ns
+from types import FrameType
 from typing import Any
 
 import keras
@@ -13,6 +15,21 @@ from ..session import Session
 from ..store.encoding import plain
 
 _UNFINISHED = Ending("failed", "an exception ended the call before Keras reported its end")
+
+
+def callers() -> Iterator[FrameType]:
+    frame = sys._getframe().f_back
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def inside_keras(*methods: str) -> bool:
+    """Tells validation inside `fit` from an `evaluate` after a `fit` that raised: their callbacks are the same."""
+    return any(
+        frame.f_code.co_name in methods and str(frame.f_globals.get("__name__")).startswith("keras.")
+        for frame in callers()
+    )
 
 
 class KerasCall:
@@ -50,6 +67,9 @@ class KerasCall:
 
     def _end(self, ending: Ending) -> None:
         self._release(_UNFINISHED if ending is FINISHED else ending)
+
+    def _is_broken(self) -> bool:
+        return self.thread == threading.get_ident() and not inside_keras("fit", "evaluate", "predict")
 
     def _release(self, ending: Ending) -> None:
         if self.open:

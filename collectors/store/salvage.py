@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 _START = re.compile(r'"(\d{1,18})"\s{0,9}:\s{0,9}(?=\{)')
-_STRUCTURE = re.compile(r'(?:[\s{},:\ufeff]|"_default")*+')
+_STRUCTURE = re.compile(r'(?:[\s{},:\ufeff]|"[^\W\d][^"\n]{0,200}"(?=\s?:\s?\{))*+')  # with tables' names
 _MAX_FAILURES = 1000  # each failure can cost a pass over the text
 
 

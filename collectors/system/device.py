@@ -123,6 +123,13 @@ class DeviceProbe(DeviceSpecs):
         return False if pids and all(map(psutil.pid_exists, pids)) else None
 
 
+def visible_uuids() -> list[str]:
+    """The cards that this process was given by name or number. Under Slurm each rank may get other ones."""
+    with contextlib.closing(DeviceProbe()) as probe:
+        cards = [card for card in probe.info().values() if isinstance(card, dict)]
+    return [card["uuid"] for card in cards if card.get("visible") and "uuid" in card]
+
+
 def visible_cards(uuids: list[str], setting: str | None) -> set[int] | None:
     """NVML's indices of the cards that CUDA_VISIBLE_DEVICES names. None where it does not tell."""
     if setting is None or "MIG-" in setting:

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The release that the tests are run against. To use another: make test TORCH=torch
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test test-all lint bench samples clean
+
+# One marker file per extra, so that each target installs only what it needs, once.
+$(VENV)/.%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "$(TORCH)"
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+demo: $(VENV)/.demo
+	rm -rf runs/demo
+	$(BIN)/python sample_runs/keras_digits.py runs/demo/keras
+	$(BIN)/python sample_runs/torch_digits.py runs/demo/torch
+	@$(BIN)/make-report runs/demo/keras
+	@$(BIN)/make-report runs/demo/torch
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -m "not backends"
+
+# TensorFlow gets an environment of its own: once installed, it slows every import of Keras.
+test-all: test
+	$(MAKE) VENV=$(VENV)-backends $(VENV)-backends/.backends
+	$(VENV)-backends/bin/python -m pytest -m backends tests/collectors/test_keras_backends.py
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.test
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+samples: $(VENV)/.test
+	PATH="$(abspath $(BIN)):$$PATH" sample_runs/regenerate
+
+clean:
+	rm -rf $(VENV) $(VENV)-* runs

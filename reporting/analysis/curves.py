@@ -1,0 +1,92 @@
+"""A metric as one curve per attempt, with the ranks combined."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..run_data import Floats, Ints, RunData, Trace
+from .timeline import elapsed
+
+
+@dataclass
+class Curve:
+    attempt: int
+    per: str
+    step: Ints
+    global_step: Floats
+    epoch: Floats
+    seconds: Floats  # of run time, attempts added up
+    time: Floats
+    value: Floats
+    low: Floats | None = None  # the range over ranks
+    high: Floats | None = None
+
+
+def curves(run: RunData, metric: str) -> list[Curve]:
+    def compute() -> list[Curve]:
+        by_attempt: dict[int, list[Trace]] = defaultdict(list)
+        for trace in run.traces[metric]:
+            by_attempt[trace.attempt].append(trace)
+        return [combine(run, traces) for _, traces in sorted(by_attempt.items())]
+
+    return run.memo(("curves", metric), compute)
+
+
+def rank_curve(run: RunData, trace: Trace) -> Curve:
+    # Metrics that were logged together share their time column, so they can share this one.
+    seconds = run.memo(("elapsed", id(trace.time)), lambda: (trace.time, elapsed(run, trace)))[1]
+    return Curve(trace.attempt, trace.per, trace.step, trace.global_step, trace.epoch, seconds, trace.time, trace.value)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def combine(run: RunData, traces: list[Trace]) -> Curve:
+    """The mean over ranks, or the sum for a throughput. Ranks are joined by step, since their clocks differ."""
+    longest = max(traces, key=lambda trace: len(trace.step))
+    curve = rank_curve(run, longest)
+    if len(traces) == 1:
+        return curve
+    if all(np.array_equal(trace.step, longest.step[: len(trace.step)]) for trace in traces):
+        places: list[slice | Ints] = [slice(len(trace.step)) for trace in traces]
+    else:
+        curve, places = _union(run, traces)
+    total, ranks = np.zeros(len(curve.step)), np.zeros(len(curve.step))
+    low, high = np.full(len(total), np.inf), np.full(len(total), -np.inf)
+    for trace, place in zip(traces, places, strict=True):
+        total[place] += trace.value
+        ranks[place] += 1
+        low[place], high[place] = np.minimum(low[place], trace.value), np.maximum(high[place], trace.value)
+    if longest.additive:
+        return replace(curve, value=total)
+    return replace(curve, value=np.where(low == high, low, total / ranks), low=low, high=high)
+
+
+def _union(run: RunData, traces: list[Trace]) -> tuple[Curve, list[slice | Ints]]:
+    """A row for each step that any rank logged, and for each repeat of a step."""
+    step = np.concatenate([trace.step for trace in traces])
+    repeat = np.concatenate([_repeats(trace.step) for trace in traces])
+    key = np.unique(step, return_inverse=True)[1] * (repeat.max() + 1) + repeat
+    _, first, place = np.unique(key, return_index=True, return_inverse=True)
+    parts = [rank_curve(run, trace) for trace in traces]
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])[first]
+        for name in ("step", "global_step", "epoch", "seconds", "time", "value")
+    }
+    ends = np.cumsum([len(trace.step) for trace in traces])
+    return replace(parts[0], **columns), list(np.split(place, ends[:-1]))
+
+
+def _repeats(step: Ints) -> Ints:
+    order = np.argsort(step, kind="stable")
+    repeats = np.empty(len(step), np.int64)
+    repeats[order] = np.arange(len(step)) - np.searchsorted(step[order], step[order])
+    return repeats
+
+
+def length(run: RunData, metric: str) -> int:
+    return sum(len(curve.value) for curve in curves(run, metric))
+
+
+def last_value(run: RunData, metric: str) -> float:
+    return float(curves(run, metric)[-1].value[-1])

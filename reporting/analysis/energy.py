@@ -1,0 +1,49 @@
+"""The energy that this job's GPUs used. Where nothing measured it, there is no figure."""
+
+import math
+
+import numpy as np
+
+from ..run_data import Floats, RunData
+from . import system
+
+
+def gpu_joules(run: RunData, node: str | None = None, until: float = math.inf) -> float | None:
+    meters = [meter for gpu in system.job_gpus(run, node) if (meter := _meter(run, gpu))]
+    if not meters:
+        return None
+    total = 0.0
+    for time, joules, periods in meters:
+        for start, end in periods:
+            if start < until:
+                total += float(np.interp(min(end, until), time, joules) - np.interp(start, time, joules))
+    return total if math.isfinite(total) else None
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _meter(run: RunData, gpu: system.Gpu) -> tuple[Floats, Floats, list[tuple[float, float]]] | None:
+    """Times, the joules used by then, and the periods that count. The card's own counter beats sampled power."""
+    readings = run.readings.get(gpu.node, {})
+    counter, power = readings.get(f"{gpu.key}/energy"), readings.get(f"{gpu.key}/power")
+    if counter and len(counter.time) > 1 and counter.value[-1] != counter.value[0]:
+        time, used = counter.time, np.fmax(np.diff(counter.value), 0) / 1e3
+    elif power and len(power.time) > 1:
+        time, used = power.time, np.diff(power.time) * (power.value[1:] + power.value[:-1]) / 2e3
+    else:
+        return None
+    if not np.isfinite(time).all():
+        return None
+    used[system.pauses(time)] = 0
+    return time, np.append(0, np.cumsum(used)), _periods(run, gpu.node, time)
+
+
+def _periods(run: RunData, node: str, time: Floats) -> list[tuple[float, float]]:
+    """The counter runs on between attempts, when the card may be someone else's."""
+    periods: list[tuple[float, float]] = []
+    for stints in run.attempts.values() if len(run.attempts) > 1 else ():
+        here = [stint for stint in stints if stint.node == node and stint.end >= stint.start]
+        if here:
+            start, end = min(stint.start for stint in here), max(stint.end for stint in here)
+            inside = time[(time >= start) & (time <= end)]
+            periods += [(float(inside[0]), float(inside[-1]))] if len(inside) else []
+    return periods or [(float(time[0]), float(time[-1]))]

@@ -1,0 +1,113 @@
+"""Which metrics tell how well the model learned, and their best and last values."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..run_data import RunData
+from .curves import curves, length
+from .names import meaning
+
+_BOOKKEEPING = {"duration", "lr", "learning rate", "timestamp", "iteration", "epoch", "step"}
+
+
+@dataclass
+class Score:
+    metric: str
+    direction: str | None
+    last: float
+    best: float | None = None
+    best_step: int | None = None
+    best_epoch: int | None = None
+    count: int = 0
+    not_finite: int = 0
+
+
+@dataclass
+class Pair:
+    """The training and validation metrics of one quantity."""
+
+    quantity: str
+    train: str | None = None  # in the finest detail logged
+    train_mean: str | None = None  # per epoch where there is such a metric, else the same
+    val: str | None = None
+
+    @property
+    def scored(self) -> list[str]:
+        return [name for name in (self.val, self.train_mean) if name]
+
+
+def score(run: RunData, metric: str, direction: str | None = None) -> Score:
+    direction = direction or meaning(metric).direction
+    found = curves(run, metric)
+    result = Score(metric, direction, float(found[-1].value[-1]))
+    sign = -1 if direction == "max" else 1
+    for curve in found:
+        finite = np.isfinite(curve.value)
+        result.count += len(finite)
+        result.not_finite += len(finite) - int(np.count_nonzero(finite))
+        if direction is None or not finite.any():
+            continue
+        values = curve.value if finite.all() else np.where(finite, curve.value, sign * np.inf)
+        row = int(values.argmax() if direction == "max" else values.argmin())
+        if result.best is None or sign * values[row] < sign * result.best:
+            result.best = float(values[row])
+            result.best_step, result.best_epoch = whole(curve.global_step[row]), whole(curve.epoch[row])
+    return result
+
+
+def whole(counter: float) -> int | None:
+    return int(counter) if math.isfinite(counter) else None
+
+
+def is_single(run: RunData, metric: str) -> bool:
+    """A result of a whole fit or evaluation, or something logged once."""
+    return run.traces[metric][0].per == "call" or length(run, metric) == 1
+
+
+def main_pairs(run: RunData) -> list[Pair]:
+    """Most telling first: losses, other measures of quality, and only failing those anything else."""
+    return run.memo("main pairs", lambda: _main_pairs(run))
+
+
+def _main_pairs(run: RunData) -> list[Pair]:
+    candidates = [name for name, traces in run.traces.items() if traces[0].per != "call"]
+    chosen = [name for name in candidates if meaning(name).is_quality and meaning(name).split != "test"]
+    chosen += [
+        name
+        for name in candidates
+        if meaning(name).direction is None and meaning(name).split == "val" and name not in chosen
+    ]
+    chosen = chosen or [
+        name for name in candidates if meaning(name).direction is None and meaning(name).quantity not in _BOOKKEEPING
+    ]
+    chosen_quantities = {meaning(name).quantity for name in chosen}
+    members: dict[str, list[str]] = {}
+    for name in candidates:
+        if meaning(name).quantity in chosen_quantities:
+            members.setdefault(meaning(name).quantity, []).append(name)
+    pairs = [pair for quantity, names in members.items() if (pair := _pair(run, quantity, names)).scored]
+    return sorted(
+        pairs,
+        key=lambda pair: (pair.quantity != "loss", not pair.val, not pair.train, pair.quantity.count(" ")),
+    )
+
+
+def _pair(run: RunData, quantity: str, names: list[str]) -> Pair:
+    def size(name: str) -> int:
+        return sum(len(trace.value) for trace in run.traces[name] if trace.rank == run.traces[name][0].rank)
+
+    def is_per_epoch(name: str) -> bool:
+        return run.traces[name][0].per == "epoch" or name.endswith("_epoch")
+
+    def finest(split: str) -> str | None:
+        # Keras's batch logs are running means, which say less than its epoch logs.
+        own = [name for name in names if meaning(name).split == split]
+        return max(own, key=lambda name: ("_batch/" not in name, size(name), not is_per_epoch(name)), default=None)
+
+    train = finest("train")
+    means = [name for name in names if meaning(name).split == "train" and is_per_epoch(name) and size(name) > 1]
+    # Some loops call their validation set "test".
+    val = finest("val") or next((name for name in [finest("test")] if name and size(name) > 1), None)
+    return Pair(quantity, train, means[0] if means else train, val)

@@ -1,0 +1,62 @@
+"""What a metric's name says: training or validation, of which quantity, and whether more is better."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..errors import ReportError
+
+_SPLITS = {"train": "train", "training": "train", "trn": "train", "test": "test"}
+_SPLITS |= dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "dev"], "val")
+_CADENCE = {"epoch", "step", "batch", "log"}
+_LOSSES = {"loss", "nll", "crossentropy", "xent", "logloss", "mse", "mae", "rmse", "perplexity", "ppl"}
+_LOWER = _LOSSES | {"error", "err", "wer", "cer", "fid", "mape", "msle", "bpc", "bpb", "regret"}
+_HIGHER = {"accuracy", "acc", "prec", "precision", "recall", "f1", "auc", "auroc", "auprc", "iou", "miou", "dice"}
+_HIGHER |= {"bleu", "rouge", "reward", "return", "score", "map", "psnr", "ssim", "r2", "ndcg", "mrr", "top1", "top5"}
+_COSTS = {"duration", "time", "runtime", "latency", "seconds", "memory", "energy"}
+_RATE = re.compile(r"per[_ ]?(sec|second|s)\b|throughput|/s(ec)?$", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+|[^\W_a-zA-Z\d]+")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    split: str  # "train", "val" or "test"; a name that does not say is taken for training
+    quantity: str  # equal for `loss`, `epoch/val_loss` and `Loss/train`
+    direction: str | None  # "min" or "max"
+    is_quality: bool  # about the model, not about speed
+    is_loss: bool
+
+
+@functools.lru_cache(maxsize=8192)
+def meaning(name: str) -> Meaning:
+    words = [word.lower() for word in _WORD.findall(name)]
+    splits = [_SPLITS[word] for word in words if word in _SPLITS]
+    rest = [word for word in words if word not in _SPLITS and word not in _CADENCE] or words
+    stems = {*words, *(word.rstrip("0123456789") for word in words), *(word[:4] for word in words if word[:3] == "map")}
+    stems |= {"map"} if "mAP" in name else set()
+    split = next((split for split in ("val", "test") if split in splits), "train")
+    if _RATE.search(name):
+        return Meaning(split, " ".join(rest), "max", False, False)
+    # "loss_scale" and "reward_std" are neither good nor bad, and a loss stays a loss in "dice_loss".
+    if stems & {"scale", "std", "weight", "coeff", "coef"}:
+        return Meaning(split, " ".join(rest), None, False, False)
+    quality = "min" if stems & _LOWER else "max" if stems & _HIGHER else None
+    direction = quality or ("min" if stems & _COSTS else None)
+    return Meaning(split, " ".join(rest), direction, bool(quality) and not stems & _COSTS, bool(stems & _LOSSES))
+
+
+def check_direction(direction: str | None) -> None:
+    if direction not in (None, "min", "max"):
+        raise ReportError(f"direction must be 'min' or 'max', not {direction!r}")
+
+
+def resolve(name: str, known: Iterable[str]) -> str:
+    """The metric that the user means. Keras's `val_loss` is stored as `epoch/val_loss`."""
+    known = list(known)
+    for candidate in (name, f"epoch/{name}"):
+        if candidate in known:
+            return candidate
+    close = difflib.get_close_matches(name, known, n=3, cutoff=0.3)
+    raise ReportError(f"there is no metric {name!r}" + (f"; the closest are {', '.join(close)}" if close else ""))

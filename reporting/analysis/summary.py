@@ -1,0 +1,93 @@
+"""The numbers at the top of the page."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from .. import units
+from ..run_data import RunData, Stint
+from . import system
+from .curves import last_value
+from .learning import Score, main_pairs, score
+from .timeline import period, run_seconds
+
+MAIN_QUANTITIES = 6
+
+
+@dataclass
+class Summary:
+    name: str
+    status: str
+    reason: str | None
+    error: str | None
+    started: float | None
+    duration: float | None
+    attempts: int
+    ranks: int
+    steps: int | None
+    epochs: int | None
+    hardware: str
+    samples_per_sec: float | None
+    peak_memory: float | None
+    peak_gpu_memory: float | None
+    main_metrics: list[Score]
+
+
+def summarise(run: RunData) -> Summary:
+    last = max(run.attempts.values(), key=lambda stints: stints[0].attempt, default=[])
+    timed = [stint.steps for stint in run.stints if stint.steps]
+    epochs = [trace.epoch[-1] for traces in run.traces.values() for trace in traces if trace.per != "call"]
+    return Summary(
+        name=run.name,
+        status=run.status,
+        reason=run.culprit.reason if run.culprit else next((stint.reason for stint in last if stint.reason), None),
+        error=run.error,
+        started=known(period(run)[0]),
+        duration=known(run_seconds(run)),
+        attempts=len(run.attempts),
+        ranks=max((max(stint.world_size, stint.rank + 1) for stint in last), default=0),
+        steps=max((int(steps.step[-1]) + 1 for steps in timed), default=None),
+        epochs=max((int(epoch) + 1 for epoch in epochs if math.isfinite(epoch)), default=None),
+        hardware=hardware(run),
+        samples_per_sec=throughput(run),
+        peak_memory=_highest([system.peak(run, node, "memory/job") for node in run.nodes]),
+        peak_gpu_memory=_highest(
+            [system.peak(run, gpu.node, f"{gpu.key}/memory/used") for gpu in system.job_gpus(run)]
+        ),
+        main_metrics=[score(run, name) for pair in main_pairs(run)[:MAIN_QUANTITIES] for name in pair.scored],
+    )
+
+
+def known(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _highest(values: list[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def throughput(run: RunData) -> float | None:
+    """Samples a second over all ranks, in the last attempt that trained."""
+    for stints in reversed(run.attempts.values()):
+        if rates := [rate for stint in stints if (rate := _rate(stint))]:
+            return sum(rates)
+    names = ("train/samples_per_sec", "epoch/samples_per_sec", "train_samples_per_second")
+    return next((known(last_value(run, name)) for name in names if name in run.traces), None)
+
+
+def _rate(stint: Stint) -> float | None:
+    if stint.steps is None:
+        return None
+    seconds = stint.steps.duration[stint.steps.samples > 0].sum()
+    return known(float(stint.steps.samples.sum() / seconds)) if seconds > 0 else None
+
+
+def hardware(run: RunData) -> str:
+    cards = Counter(gpu.name for gpu in system.job_gpus(run))
+    parts = [f"{amount:,} × {name}" for name, amount in cards.items()]
+    if cores := sum(system.number_at(info, "num_cores") or 0 for info in run.nodes.values()):
+        parts.append(units.count(int(cores), "CPU core"))
+    if memory := sum(system.number_at(info, "memory", "total") or 0 for info in run.nodes.values()):
+        parts.append(f"{units.size(memory * units.MIB)} RAM")
+    where = units.count(len(run.nodes), "node") if len(run.nodes) > 1 else "".join(run.nodes)
+    return f"{where} ({', '.join(parts)})" if parts else where

@@ -1,0 +1,147 @@
+"""What the nodes did, in base units: bytes, watts, joules, cores and rates."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..run_data import Readings, RunData
+from ..units import MIB
+
+_GPU = re.compile(r"gpu_(\d{1,6})(?:/|$)")
+_GPU_UNITS = {
+    "utilization/gpu": (1, "%"),
+    "utilization/memory": (1, "%"),
+    "power": (1e-3, "W"),
+    "memory/used": (1, "B"),
+    "memory/free": (1, "B"),
+    "memory/total": (1, "B"),
+    "temperature": (1, "°C"),
+    "clocks/sm": (1, "MHz"),
+    "clocks/memory": (1, "MHz"),
+}
+
+
+@dataclass
+class Gpu:
+    node: str
+    key: str  # "gpu_0"
+    name: str
+    memory_total: float | None
+    in_job: bool
+
+
+def number_at(info: Any, *path: str) -> float | None:
+    for key in path:
+        info = info.get(key) if isinstance(info, dict) else None
+    return float(info) if type(info) in (int, float) and 0 < info < 1e30 else None
+
+
+def gpus(run: RunData) -> list[Gpu]:
+    return run.memo("gpus", lambda: [gpu for node in run.nodes for gpu in _gpus_of(run, node)])
+
+
+def job_gpus(run: RunData, node: str | None = None) -> list[Gpu]:
+    return [gpu for gpu in gpus(run) if gpu.in_job and node in (None, gpu.node)]
+
+
+def _gpus_of(run: RunData, node: str) -> list[Gpu]:
+    info, readings = run.nodes[node], run.readings.get(node, {})
+    indices = sorted({int(match[1]) for name in (*info, *readings) if (match := _GPU.match(name))})
+    cards = {f"gpu_{index}": info.get(f"gpu_{index}") for index in indices}
+    facts = {key: card if isinstance(card, dict) else {} for key, card in cards.items()}
+    claims = [stint.provenance for stint in run.stints if stint.node == node]
+    used, visible = (_uuids(claims, name, field) for name, field in (("gpus", "used"), ("visible gpus", "uuids")))
+    # Evidence of use beats being allowed to use. The sampler itself sees only its own rank's processes.
+    seen = {key: readings[f"{key}/in_job"].value for key in facts if f"{key}/in_job" in readings}
+    ours = {key for key in facts if str(facts[key].get("uuid")) in used or (key in seen and seen[key].any())}
+    allowed = {key for key in facts if facts[key].get("visible", True) or str(facts[key].get("uuid")) in visible}
+    if not ours:
+        ours = allowed - (set(seen) if len(claims) < 2 else set())
+    elif not used and len({stint.rank for stint in run.stints if stint.node == node}) > 1:
+        ours |= allowed
+    totals = {key: readings[name].value.max() for key in facts if (name := f"{key}/memory/total") in readings}
+    return [
+        Gpu(node, key, str(card.get("name", "GPU")), number_at(card, "memory", "total") or totals.get(key), key in ours)
+        for key, card in facts.items()
+    ]
+
+
+def _uuids(claims: list[dict[str, Any]], name: str, field: str) -> set[str]:
+    lists = [claim.get(name, {}).get(field) for claim in claims]
+    return {str(uuid) for uuids in lists if isinstance(uuids, list) for uuid in uuids}
+
+
+@np.errstate(invalid="ignore", over="ignore", divide="ignore")
+def quantity(run: RunData, node: str, metric: str) -> tuple[Readings, str] | None:
+    """A node's metric as people read it, with its unit. Running counters become rates."""
+    readings = run.readings.get(node, {}).get(metric)
+    if readings is None:
+        return None
+    group, _, field = metric.partition("/")
+    if group in ("disk", "net"):
+        return _rate(readings), "B/s" if "bytes" in field or "chars" in field else "/s"
+    scale, unit = 1.0, ""
+    if metric == "cpu/percent":
+        scale, unit = 0.01, "cores"
+    elif metric in ("cpu/node_percent", "memory/utilization"):
+        unit = "%"
+    elif group == "memory":
+        scale, unit = MIB, "B"
+    elif _GPU.match(metric) and field == "energy":
+        return Readings(readings.time, _growth(readings) / 1e3, readings.mode), "J"
+    elif _GPU.match(metric) and field == "throttle":
+        return Readings(readings.time, 100.0 * (readings.value != 0), readings.mode), "%"
+    elif _GPU.match(metric):
+        scale, unit = _GPU_UNITS.get(field, (1, ""))
+    return Readings(readings.time, readings.value * scale, readings.mode), unit
+
+
+def _rate(counter: Readings) -> Readings:
+    change, seconds = np.diff(counter.value), np.diff(counter.time)
+    usable = (change >= 0) & (seconds > 0.01)  # a counter that falls has started again
+    return Readings(counter.time[1:][usable], change[usable] / seconds[usable], counter.mode[1:][usable])
+
+
+def _growth(counter: Readings) -> Any:
+    return np.append(0, np.cumsum(np.fmax(np.diff(counter.value), 0)))
+
+
+def peak(run: RunData, node: str, metric: str) -> float | None:
+    found = quantity(run, node, metric)
+    return _finite(np.fmax.reduce(found[0].value)) if found and len(found[0].value) else None
+
+
+def mean(run: RunData, node: str, metric: str) -> float | None:
+    found = quantity(run, node, metric)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _finite(found[0].value.mean()) if found and len(found[0].value) else None
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def memory_limit(run: RunData, node: str) -> float | None:
+    """The container's or Slurm job's limit in bytes, where it is tighter than the machine's memory."""
+    limit, total = number_at(run.nodes[node], "limits", "memory"), number_at(run.nodes[node], "memory", "total")
+    return limit * MIB if limit and (total is None or limit < total) else None
+
+
+def mode_periods(run: RunData, node: str) -> list[tuple[str, float, float]]:
+    """(mode, start, end) for each stretch of samples with one execution mode."""
+    readings = max(run.readings.get(node, {}).values(), key=lambda one: len(one.time), default=None)
+    if readings is None:
+        return []
+    time, mode = readings.time, readings.mode
+    starts = np.flatnonzero(np.append(True, (mode[1:] != mode[:-1]) | pauses(time)))
+    ends = np.append(starts[1:], len(time)) - 1
+    return [(mode[a], float(time[a]), float(time[b])) for a, b in zip(starts, ends, strict=True) if mode[a]]
+
+
+def pauses(time: Any) -> Any:
+    """For each pair of neighbouring samples, whether sampling had stopped between them."""
+    gaps = np.diff(time)
+    return gaps > max(5.0, 10 * float(np.median(gaps))) if len(gaps) > 2 else np.zeros(len(gaps), bool)

@@ -1,0 +1,88 @@
+"""`make-report`."""
+
+import argparse
+import math
+import re
+import sys
+import time
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from .errors import ReportError
+from .output import strict_json, write_atomically
+from .progress import ReadProgress
+from .readers import Loader
+from .report import RunReport, report_path
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ReportError(f"{message} (see make-report --help)")
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError
+    return float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="make-report", description="Turns a run folder into one offline report.html.")
+    parser.add_argument("path", metavar="PATH", type=Path, help="a run folder")
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="where to write (default: PATH/report.html)")
+    parser.add_argument("--json", metavar="FILE", type=Path, help="also write the page's numbers as JSON")
+    parser.add_argument("--open", action="store_true", help="open the report in a browser")
+    parser.add_argument(
+        "--watch", metavar="SECONDS", nargs="?", const=5.0, type=_seconds, help="rebuild while the run is alive"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _make_reports(_parser().parse_args(argv))
+    except (ReportError, OSError) as error:
+        print(_for_terminal(f"make-report: {error}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _make_reports(options: argparse.Namespace) -> int:
+    progress = ReadProgress()
+    loader = Loader(progress)
+    said: list[str] = []
+    while True:
+        try:
+            report = RunReport(loader.load(options.path))
+        finally:
+            progress.close()
+        watching = bool(options.watch and report.is_live)
+        path = report_path(options.path, options.output)
+        write_atomically(path, report.html(options.watch if watching else None), "-o")
+        if options.json:
+            write_atomically(options.json, strict_json(report.numbers()), "--json")
+        if options.open and not said and not webbrowser.open(path.resolve().as_uri()):
+            print("make-report: found no browser to open the report in", file=sys.stderr)
+        if not said or not watching:
+            said = [*report.lines(), str(path)]
+            print("\n".join(map(_for_terminal, said)), flush=True)
+        if not watching:
+            return 0
+        try:
+            time.sleep(options.watch)
+        except KeyboardInterrupt:
+            options.watch = None  # one more round leaves a page that does not reload for ever
+
+
+def _for_terminal(line: str) -> str:
+    """Users' text must not move the cursor, and a cluster's terminal may know only ASCII."""
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
+    encoding = sys.stdout.encoding or "utf-8"
+    return line.encode(encoding, "backslashreplace").decode(encoding)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""From analyses to one self-contained page: view models here, markup in templates/, behaviour in static/."""

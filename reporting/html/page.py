@@ -1,0 +1,84 @@
+"""Renders view models into one file that needs nothing else."""
+
+import dataclasses
+import functools
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ..analysis.summary import summarise
+from ..run_data import RunData
+from .learning import learning_view
+from .nodes import nodes_view
+from .overview import overview
+from .payload import Payload
+
+_HERE = Path(__file__).parent
+_SCRIPTS = ["format", "state", "series", "axes", "plot", "stroke", "hover", "chart", "explorer", "main"]
+
+
+def run_page(run: RunData, refresh: float | None = None) -> str:
+    """With `refresh`, the open page reloads itself after that many seconds."""
+    payload = Payload()
+    views = {
+        "overview": overview(run, summarise(run)),
+        "learning": learning_view(run, payload),
+        "nodes": nodes_view(run, payload),
+    }
+    return _render("run.html", title=run.name, payload=payload, refresh=refresh, **views)
+
+
+def notebook_summary(run: RunData) -> str:
+    return _printable(_templates().get_template("notebook.html").render(overview=overview(run, summarise(run))))
+
+
+def _render(template: str, payload: Payload, **context: Any) -> str:
+    static = _HERE / "static"
+    page = (
+        _templates()
+        .get_template(template)
+        .render(
+            css=Markup("".join(path.read_text("utf-8") for path in sorted(static.glob("*.css")))),
+            script=Markup("".join((static / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)),
+            bokeh=Markup(_bokeh_core()),
+            series=payload.encode(),
+            **context,
+        )
+    )
+    return _printable(page)
+
+
+def _printable(page: str) -> str:
+    # File names and logged text can hold lone surrogates, which UTF-8 cannot.
+    return page.encode("utf-8", "backslashreplace").decode()
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_function"] = functools.partial(json.dumps, default=_fields, separators=(",", ":"))
+    environment.policies["json.dumps_kwargs"] = {}
+    return environment
+
+
+def _fields(view: Any) -> dict[str, Any]:
+    return {field.name: getattr(view, field.name) for field in dataclasses.fields(view)}
+
+
+@functools.cache
+def _bokeh_core() -> str:
+    """BokehJS as the installed package ships it. The charts are built in the browser, so Bokeh is not imported."""
+    spec = importlib.util.find_spec("bokeh")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("Runfolio needs the bokeh package to write a report")
+    return (Path(spec.origin).parent / "server/static/js/bokeh.min.js").read_text("utf-8")

@@ -1,0 +1,150 @@
+"""Packs curves into the page within a size budget. static/series.js unpacks them."""
+
+import base64
+import math
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..analysis.curves import Curve
+from ..analysis.thinning import share_out, thin
+from ..run_data import Floats
+
+# Points for each pool of series, at about 14 bytes a point: a base, an addition for each series, and a cap.
+_BUDGETS = {
+    "metrics": (80_000, 250, 400_000),
+    "ranks": (20_000, 10_000, 150_000),
+    "nodes": (12_000, 100, 100_000),
+    "runs": (40_000, 2_000, 400_000),
+}
+_FEWEST_POINTS = 16
+_EXACT_UP_TO = 2000  # longer series are stored in 32 bits where that does not change the picture
+_COUNTERS = ("step", "epoch", "time", "clock", "count", "spike")
+
+
+@dataclass
+class Part:
+    """One unbroken line: an attempt of the mean over ranks, of one rank or of one run."""
+
+    axes: dict[str, Any]
+    value: Floats
+    low: Floats | None = None
+    high: Floats | None = None
+    member: int = -1  # the rank or run; -1 for all of them
+    attempt: int = 0
+    marks_breaks: bool = True  # False where a NaN only says that sampling paused
+    spreads_epochs: bool = False
+
+
+def part_of(curve: Curve, member: int = -1) -> Part:
+    axes: dict[str, Any] = {"epoch": curve.epoch, "time": curve.seconds}
+    known = math.isfinite(curve.global_step[0]) and math.isfinite(curve.global_step[-1])
+    if known or curve.per != "epoch":
+        axes["step"] = curve.global_step if known else curve.step
+    axes = {name: column for name, column in axes.items() if math.isfinite(column[-1])}
+    return Part(axes, curve.value, curve.low, curve.high, member, curve.attempt, spreads_epochs=curve.per == "step")
+
+
+@dataclass
+class Payload:
+    _series: list[tuple[str, list[Part]]] = field(default_factory=list)
+
+    def add(self, pool: str, parts: list[Part]) -> int:
+        self._series.append((pool, parts))
+        return len(self._series) - 1
+
+    def encode(self) -> list[dict[str, Any]]:
+        points = {}
+        for pool, (base, each, most) in _BUDGETS.items():
+            members = [parts for its_pool, parts in self._series if its_pool == pool]
+            lengths = [len(part.value) for parts in members for part in parts]
+            points[pool] = share_out(lengths, min(most, base + each * len(members)), _FEWEST_POINTS)
+        return [_encode(parts, points[pool]) for pool, parts in self._series]
+
+
+def _encode(parts: list[Part], points: int) -> dict[str, Any]:
+    kept = [_kept_columns(part, points) for part in parts]
+    thinned = any("mean" in columns for columns in kept)
+    for columns in kept:
+        if thinned and "mean" not in columns:
+            columns |= {"mean": columns["value"], "count": np.isfinite(columns["value"]), "spike": _zeros(columns)}
+    banded = any("low" in columns for columns in kept)
+    for columns in kept if banded else ():
+        columns |= {name: columns.get(name, columns["value"]) for name in ("low", "high")}
+    names = [name for name in kept[0] if all(name in columns for columns in kept)]
+    joined = {name: np.concatenate([columns[name] for columns in kept], dtype=np.float64) for name in names}
+    narrow = len(joined["value"]) > _EXACT_UP_TO or thinned
+    narrow = narrow and _fits_32_bits(joined["value"])
+    packed = [(name, *_pack(name, column, narrow)) for name, column in joined.items()]
+    return {
+        "parts": [_describe(part, len(columns["value"])) for part, columns in zip(parts, kept, strict=True)],
+        "columns": [[name, scale, column.itemsize] for name, scale, column in packed],
+        # Bytes of equal significance go together, which is what lets floats compress.
+        "data": base64.b64encode(
+            zlib.compress(b"".join(column.view(np.uint8).reshape(len(column), -1).T.tobytes() for *_, column in packed))
+        ).decode(),
+    }
+
+
+def _zeros(columns: dict[str, Any]) -> Floats:
+    return np.zeros(len(columns["value"]))
+
+
+def _describe(part: Part, kept: int) -> list[int]:
+    broken = part.value[~np.isfinite(part.value)] if part.marks_breaks else part.value[:0]
+    nans = int(np.count_nonzero(np.isnan(broken)))
+    return [part.member, part.attempt, kept, len(part.value), nans, len(broken) - nans]
+
+
+def _kept_columns(part: Part, points: int) -> dict[str, Any]:
+    band = {} if part.low is None or part.high is None else {"low": part.low, "high": part.high}
+    columns = {**part.axes, "value": part.value, **band}
+    step = part.axes.get("step")
+    if step is not None and (step[1:] < step[:-1]).any():  # drawn in logged order, it would zigzag
+        order = np.argsort(step, kind="stable")
+        columns = {name: column[order] for name, column in columns.items()}
+    thinned = thin(columns["value"], points)
+    rows = thinned.rows if thinned else np.arange(len(part.value))
+    kept = {name: column[rows] for name, column in columns.items()}
+    if "epoch" in kept and part.spreads_epochs:
+        kept["epoch"] = _spread(columns["epoch"], rows)
+    if thinned:
+        kept |= {"mean": thinned.mean, "count": thinned.count, "spike": _zeros(kept)}
+        kept["spike"][thinned.spikes] = 1
+        edges = np.append(0, rows[:-1] + 1)
+        for name, reducer in (("low", np.fmin), ("high", np.fmax)) if band else ():
+            kept[name] = reducer.reduceat(columns[name], edges)
+    return kept
+
+
+def _spread(epoch: Floats, rows: Any) -> Floats:
+    """Spreads the values of one epoch evenly over it, so that they do not stack on one x."""
+    at = epoch[rows]
+    if (at != np.floor(at)).any() or (epoch[1:] < epoch[:-1]).any():
+        return at
+    first, end = np.searchsorted(epoch, at), np.searchsorted(epoch, at, side="right")
+    return at + (rows - first) / (end - first)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _fits_32_bits(values: Floats) -> bool:
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return True
+    error = np.abs(finite.astype(np.float32) - finite)
+    spread = np.ptp(finite)
+    return bool((error <= 1e-7 * np.abs(finite)).all() and (spread == 0 or error.max() <= 1e-4 * spread))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _pack(name: str, column: Floats, narrow: bool) -> tuple[float, Any]:
+    """A scale above 0 means whole numbers, each stored as the difference from the one before."""
+    if name not in _COUNTERS:
+        return 0, column.astype("<f4" if narrow else "<f8")
+    column = np.nan_to_num(column, nan=0, posinf=0, neginf=0)
+    scale = 1.0
+    if name in ("epoch", "time", "clock") and (column != np.floor(column)).any():
+        scale = 10.0 ** min(6, max(2, 7 - math.ceil(math.log10(max(1e-6, np.abs(column).max())))))
+    return scale, np.diff(np.round(column * scale), prepend=0).astype("<f8")

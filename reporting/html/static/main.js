@@ -1,0 +1,80 @@
+// Wires the page up. A chart is drawn when it is first seen, and the rest when the browser has nothing to do.
+
+const drawers = new Map();
+const drawn = new Set();
+
+for (const figure of document.querySelectorAll("figure.chart[id]")) {
+  let chart;
+  drawers.set(figure, () => (chart ??= new LineChart(figure)).show(ownJson(figure)));
+}
+for (const form of document.querySelectorAll("form.explorer")) {
+  const explorer = new Explorer(form);
+  drawers.set(form, () => explorer.draw());
+}
+
+let drawing = Promise.resolve();
+
+// One at a time, with a paint between, so that the first chart shows without waiting for the others.
+function drawOnce(node) {
+  if (drawn.has(node)) return drawing;
+  drawn.add(node);
+  const pause = () => new Promise((resume) => setTimeout(resume));
+  drawing = drawing.then(drawers.get(node)).catch(reportError).then(pause);
+  return drawing;
+}
+
+const isFoldedAway = (node) => node.closest("details:not([open])") !== null;
+
+async function drawTheRest() {
+  for (const node of drawers.keys()) {
+    await new Promise((resume) => (window.requestIdleCallback ?? setTimeout)(resume));
+    if (!isFoldedAway(node)) await drawOnce(node);
+  }
+  document.body.dataset.ready = "";
+}
+
+for (const id of view.all("open")) document.getElementById(id)?.setAttribute("open", "");
+document.addEventListener("toggle", () => {
+  const open = [...document.querySelectorAll("details[open][id]")].map((details) => details.id);
+  if (String(open) !== String(view.all("open"))) view.set("open", ...open);
+}, true);
+
+const onScreen = new IntersectionObserver((entries) => {
+  for (const { isIntersecting, target } of entries) if (isIntersecting && !isFoldedAway(target)) drawOnce(target);
+});
+for (const node of drawers.keys()) onScreen.observe(node);
+document.addEventListener("toggle", ({ target }) => {
+  for (const node of drawers.keys()) if (target.contains(node) && !isFoldedAway(node)) drawOnce(node);
+}, true);
+setTimeout(() => drawing.then(drawTheRest), 300);
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const node of drawn) drawers.get(node)();
+});
+
+// Following a link within the page must not replace the fragment, which holds the view.
+document.addEventListener("click", (event) => {
+  const target = document.getElementById(event.target.closest("a[href^='#']")?.hash.slice(1));
+  if (!target) return;
+  event.preventDefault();
+  target.closest("details")?.setAttribute("open", "");
+  target.scrollIntoView();
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+});
+addEventListener("hashchange", () => location.hash.includes("=") && location.reload());
+
+// Under --watch. A page opened from a file cannot ask whether that changed, so it reloads, but not in mid-gesture.
+if (document.body.dataset.refresh) {
+  const period = 1000 * Math.max(1, Number(document.body.dataset.refresh));
+  let due = Date.now() + period;
+  for (const name of ["pointerdown", "pointermove", "keydown", "wheel"]) {
+    addEventListener(name, () => (due = Math.max(due, Date.now() + 2000)), { passive: true });
+  }
+  const timer = setInterval(() => {
+    if (Date.now() < due || document.hidden) return;
+    clearInterval(timer);
+    view.save();
+    location.reload();
+  }, 200);
+}

@@ -1,0 +1,113 @@
+// Unpacks what payload.py packed, smooths it, and picks the points that a view needs.
+
+const packedSeries = JSON.parse(document.getElementById("series").textContent);
+const unpackedSeries = new Map();
+
+function loadSeries(id) {
+  if (!unpackedSeries.has(id)) unpackedSeries.set(id, unpack(packedSeries[id]));
+  return unpackedSeries.get(id);
+}
+
+function hasAxis(id, axis) {
+  return packedSeries[id].columns.some(([name]) => name === axis);
+}
+
+async function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const { readable, writable } = new DecompressionStream("deflate");
+  const writer = writable.getWriter();
+  writer.write(bytes);
+  writer.close();
+  return new Uint8Array(await new Response(readable).arrayBuffer());
+}
+
+async function unpack({ parts, columns, data }) {
+  const bytes = await inflate(data);
+  const length = parts.reduce((sum, part) => sum + part[2], 0);
+  const decoded = {};
+  let offset = 0;
+  for (const [name, scale, width] of columns) {
+    const ordered = new Uint8Array(length * width);
+    for (let byte = 0; byte < width; byte++) {
+      for (let i = 0; i < length; i++) ordered[i * width + byte] = bytes[offset++];
+    }
+    const column = width === 4 ? new Float64Array(new Float32Array(ordered.buffer)) : new Float64Array(ordered.buffer);
+    for (let i = 0, sum = 0; scale && i < length; i++) column[i] = (sum += column[i]) / scale;
+    decoded[name] = column;
+  }
+  const narrow = columns.some(([name, , width]) => name === "value" && width === 4);
+  let start = 0;
+  return parts.map(([member, attempt, kept, total, nans, infinities]) => {
+    const own = Object.entries(decoded).map(([name, column]) => [name, column.subarray(start, start + kept)]);
+    start += kept;
+    return { member, attempt, kept, total, nans, infinities, narrow, columns: Object.fromEntries(own) };
+  });
+}
+
+// A part's columns in the order of one axis, which becomes column `x`.
+function along(part, axis) {
+  const x = part.columns[axis];
+  if (x.every((value, i) => i === 0 || x[i - 1] <= value)) return { ...part.columns, x };
+  const order = Uint32Array.from(x.keys()).sort((a, b) => x[a] - x[b] || a - b);
+  const sorted = Object.entries({ ...part.columns, x }).map(([name, column]) => [name, take(column, order)]);
+  return Object.fromEntries(sorted);
+}
+
+function take(column, rows) {
+  const taken = new Float64Array(rows.length);
+  for (let i = 0; i < rows.length; i++) taken[i] = column[rows[i]];
+  return taken;
+}
+
+// An exponential moving average of all logged values: where a series was thinned, each kept point brings the
+// mean and the count of the values that it stands for. `level` runs from 0 to 1.
+function smoothed({ value, mean = value, count }, total, level) {
+  const decay = 1 - 1 / Math.max(total / 10, 8) ** level;
+  const result = new Float64Array(value.length);
+  let average = 0;
+  let weight = 0;
+  for (let i = 0; i < value.length; i++) {
+    if (Number.isFinite(mean[i])) {
+      const kept = decay ** (count ? count[i] : 1);
+      const first = weight === 0;
+      weight = weight * kept + (1 - kept);
+      average = first ? mean[i] : average + ((1 - kept) / weight) * (mean[i] - average);
+    }
+    result[i] = Number.isFinite(value[i]) ? average : NaN;
+  }
+  return result;
+}
+
+function firstAtLeast(sorted, value) {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted[middle] < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+// The rows to draw between two x values: for each pixel its first, last, lowest and highest, spikes and breaks.
+function rowsInView({ x, value, spike }, start, end, pixels) {
+  const from = Math.max(0, firstAtLeast(x, start) - 1);
+  let to = firstAtLeast(x, end);
+  while (to < x.length && x[to] <= end) to++;
+  to = Math.min(x.length, to + 1);
+  const rows = [];
+  const width = to - from <= 4 * pixels ? -1 : (end - start) / pixels;
+  for (let first = from, next; first < to; first = next) {
+    let [low, high] = [first, first];
+    const kept = new Set([first]);
+    for (next = first + 1; next < to && x[next] - x[first] <= width; next++) {
+      const finite = Number.isFinite(value[next]);
+      if (finite && !(value[next] >= value[low] && Number.isFinite(value[low]))) low = next;
+      if (finite && !(value[next] <= value[high] && Number.isFinite(value[high]))) high = next;
+      if (spike?.[next] || (!finite && Number.isFinite(value[next - 1]))) kept.add(next);
+    }
+    rows.push(...[...kept.add(low).add(high).add(next - 1)].sort((a, b) => a - b));
+  }
+  return rows;
+}

@@ -1,0 +1,53 @@
+// One unbroken line of a chart, with its band, its raw values and its lone dots.
+
+const DOTS_UP_TO = 30;
+
+function makeStroke(plot, spec, line, part, order, siblings) {
+  const data = along(part, spec.x);
+  if (line.smooth && part.kept > 1) data.smooth = smoothed(data, part.total, line.smooth);
+  const color = cssColor(line.color);
+  const superseded = order < siblings - 1;
+  const style = { line_color: color, line_join: "round", line_dash: line.dashed ? [5, 3] : [] };
+  const width = data.smooth || part.kept < 1000 ? 1.75 : 1;
+  const name = line.label;
+  const sources = {
+    band: data.low && plot.add("VArea", ["x", "y1", "y2"], { fill_color: color, fill_alpha: 0.16 }),
+    raw: data.smooth && plot.add("Line", ["x", "y"], { ...style, line_alpha: 0.25 }, `${name} (raw)`),
+    line: plot.add("Line", ["x", "y"], { ...style, line_width: width, line_alpha: superseded ? 0.6 : 1 }, name),
+    dots: plot.add("Scatter", ["x", "y"], { size: part.kept === 1 ? 7 : 4, fill_color: color, line_color: null }, `${name} (dots)`),
+  };
+  const label = siblings > 1 ? `${line.label} (attempt ${part.attempt})` : line.label;
+  return { line, part, data, label, sources, restart: order > 0 && !spec.unmarked };
+}
+
+// Fills the stroke's sources for a view, and returns its lowest and highest value and where it is not finite.
+function drawStroke({ data, part, sources }, start, end, pixels, log) {
+  const rows = rowsInView(data, start, end, pixels);
+  const x = take(data.x, rows);
+  const drawable = (column) => take(column, rows).map((value) => (Number.isFinite(value) && (value > 0 || !log) ? value : NaN));
+  const raw = drawable(data.value);
+  const y = data.smooth ? drawable(data.smooth) : raw;
+  const columns = [raw, y];
+  sources.line.data = { x, y };
+  if (sources.raw) sources.raw.data = { x, y: raw };
+  if (sources.band) {
+    const [low, high] = [drawable(data.low), drawable(data.high)];
+    const whole = [...x.keys()].filter((i) => low[i] <= high[i]);
+    sources.band.data = { x: take(x, whole), y1: take(low, whole), y2: take(high, whole) };
+    columns.push(low, high);
+  }
+  const few = part.kept <= DOTS_UP_TO && !data.clock;
+  const dots = [...x.keys()].filter((i) => !Number.isNaN(y[i]) && (few || !(Number.isFinite(y[i - 1]) || Number.isFinite(y[i + 1]))));
+  sources.dots.data = { x: take(x, dots), y: take(y, dots) };
+
+  const found = { low: Infinity, high: -Infinity, breaks: [] };
+  const inside = [...x.keys()].filter((i) => x[i] >= start && x[i] <= end);
+  for (const i of inside.length > 1 || x[0] > end || x.at(-1) < start ? inside : x.keys()) {
+    for (const column of columns) {
+      if (column[i] < found.low) found.low = column[i];
+      if (column[i] > found.high) found.high = column[i];
+    }
+    if (part.nans + part.infinities && !Number.isFinite(data.value[rows[i]])) found.breaks.push(x[i]);
+  }
+  return found;
+}

@@ -1,0 +1,91 @@
+"""The pieces that templates show. Every string is plain text, and the templates escape it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+SERIES_COLORS = 8  # --series-0 and on, in page.css
+
+
+@dataclass
+class Line:
+    series: int
+    label: str
+    color: str  # the name of a CSS variable
+    dashed: bool = False
+    smooth: float = 0
+
+
+@dataclass
+class Chart:
+    """static/chart.js draws it with Bokeh when it is first seen."""
+
+    id: str
+    title: str
+    lines: list[Line]
+    x: str  # "step", "epoch", "time" (of run time) or "clock" (since the start)
+    unit: str = ""
+    log: bool = False
+    from_zero: bool = False
+    ceiling: float | None = None  # the axis reaches at least this high
+    rule: tuple[float, str] | None = None  # a labelled horizontal line, such as a limit
+    shaded: list[tuple[str, float, float]] = field(default_factory=list)
+    covers: tuple[float, ...] = ()  # x values to include, so that neighbouring charts line up
+
+
+@dataclass
+class Choice:
+    name: str
+    series: int
+    unit: str = ""
+    color: str | None = None
+    ranks: int | None = None  # the series that holds each rank's own values
+
+
+@dataclass
+class Explorer:
+    id: str
+    choices: list[Choice]
+    initial: list[str]
+    axes: list[str]
+    ranks: list[int] = field(default_factory=list)
+    shaded: list[tuple[str, float, float]] = field(default_factory=list)
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the ones after these hold numbers
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def without_empty_columns(self) -> "Table":
+        kept = [index for index in range(len(self.columns)) if any(row[index] for row in self.rows)]
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return Table([self.columns[index] for index in kept], rows, sum(index < self.text_columns for index in kept))
+
+
+@dataclass
+class Tile:
+    label: str
+    value: str
+    note: str = ""
+
+
+def series_color(index: int) -> str:
+    return f"series-{index % SERIES_COLORS}"
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}/") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
+    return flat
+
+
+def as_text(value: Any, most: int = 5000) -> str:
+    """A parameter exactly as it was given: rounding would hide what was set."""
+    text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+    return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"

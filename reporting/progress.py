@@ -1,0 +1,30 @@
+"""A progress bar that shows only at a terminal, and only once a read has proved long."""
+
+import sys
+import time
+from typing import Any
+
+_DELAY_SECONDS = 0.5
+
+
+class ReadProgress:
+    def __init__(self) -> None:
+        self.total = 0
+        self._done = 0
+        self._bar: Any = None
+        self._from = time.monotonic() + _DELAY_SECONDS if sys.stderr.isatty() else None
+
+    def advance(self, byte_count: int) -> None:
+        self._done += byte_count
+        if self._bar:
+            self._bar.update(byte_count)
+        elif self._from is not None and time.monotonic() > self._from:
+            from tqdm import tqdm
+
+            total = max(self.total, self._done)
+            self._bar = tqdm(desc="Reading", total=total, initial=self._done, unit="B", unit_scale=True, leave=False)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.close()
+        self._bar = self._from = None

@@ -1,0 +1,1 @@
+"""Runfolio's own run folders, and SciML-Bench's."""

@@ -1,0 +1,146 @@
+"""The two kinds of store in a run folder. Each keeps what it has read, and `update` reads what was appended."""
+
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from collectors.store.reader import StoreReader
+from collectors.store.schema import Record
+
+from ... import units
+from ...run_data import Readings
+from .columns import MALFORMED, Table, leaves
+from .stint_log import StintLog
+
+_BATCH = 2000
+
+
+class StoreFile:
+    def __init__(self, path: Path, on_progress: Callable[[int], object] | None) -> None:
+        self.path = path
+        self.reader = StoreReader(path, on_progress)
+        self.records = 0
+        self.tags: dict[str, Any] = {}
+        self._gaps: list[tuple[str, float, float, int, str]] = []
+
+    def update(self) -> None:
+        for record in self.reader.read():
+            self.records += record["type"] != "version"
+            try:
+                if record["type"] == "gap":
+                    self._add_gap(record)
+                elif record["type"] == "tag":
+                    self.tags[str(record["name"])] = record["data"]
+                else:
+                    self._add(record)
+            except MALFORMED as error:
+                self.reader.skip(record, error)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.reader.warnings + [f"{self.path.name}: {_describe_gap(*gap)}" for gap in self._gaps]
+
+    def _add(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def _add_gap(self, record: Record) -> None:
+        data = record["data"]
+        kind, start, lost = str(record["name"]), float(data["start"]), int(data["lost"])
+        if self._gaps and self._gaps[-1][0] == kind and start - self._gaps[-1][2] < 60:  # the same outage
+            _, start, _, earlier, _ = self._gaps.pop()
+            lost += earlier
+        self._gaps.append((kind, start, float(record["timestamp"]), lost, str(data["cause"])))
+
+
+def _describe_gap(kind: str, start: float, end: float, lost: int, cause: str) -> str:
+    if kind == "removed":
+        return f"the file was removed in mid-run, which left a gap: records before {units.moment(end)} are missing"
+    outcome = f"{units.count(lost, 'record')} missing" if lost else "nothing missing, as the records were kept"
+    return f"a gap in writing of {units.duration(end - start)} from {units.moment(start)} ({cause}): {outcome}"
+
+
+class RankFile(StoreFile):
+    def __init__(self, path: Path, rank: int, on_progress: Callable[[int], object] | None) -> None:
+        super().__init__(path, on_progress)
+        self.rank = rank
+        self.params: dict[str, Any] = {}
+        self.stints: dict[str, StintLog] = {}
+        self._latest: StintLog | None = None
+
+    def update(self) -> None:
+        super().update()
+        if self._latest and self._latest.process_is_gone():
+            super().update()  # it may have closed in good order since the read above
+
+    def _add(self, record: Record) -> None:
+        if record["type"] == "param":
+            name, data = str(record["name"]), record["data"]
+            self.params |= data if name == "params" and isinstance(data, dict) else {name: data}
+        elif record["type"] != "version":
+            self._stint_of(record).add(record)
+
+    def _stint_of(self, record: Record) -> StintLog:
+        attempt = str(record.get("attempt", ""))
+        if not attempt and self._latest:
+            return self._latest
+        if attempt not in self.stints:
+            # What a client logged just before the run opened belongs to that run.
+            early = self.stints.get("")
+            self._latest = self.stints.pop("") if early and not early.legacy else StintLog(self.rank)
+            self._latest.legacy = not attempt and not self.reader.versioned
+            self.stints[attempt] = self._latest
+        return self.stints[attempt]
+
+
+class NodeFile(StoreFile):
+    def __init__(self, path: Path, label: str, on_progress: Callable[[int], object] | None) -> None:
+        super().__init__(path, on_progress)
+        self.label = label
+        self._pending: list[tuple[float, dict[str, Any]]] = []
+        self._times = array("d")
+        self._modes: list[str] = []
+        self._tables: dict[str, Table] = {}
+        self._rows: dict[str, list[Any]] = {}
+
+    @property
+    def info(self) -> dict[str, Any]:
+        tags = (self.tags.get(name) for name in ("device_info", "host_info"))
+        return {key: value for tag in tags if isinstance(tag, dict) for key, value in tag.items()}
+
+    def readings(self) -> dict[str, Readings]:
+        self._digest()
+        time, mode = np.array(self._times), np.array(self._modes, object)
+        found = {}
+        for name, table in self._tables.items():
+            value = table.arrays()["value"]
+            rows = slice(None) if len(value) == len(time) else np.concatenate(self._rows[name])
+            found[name] = Readings(time[rows], value, mode[rows])
+        return found
+
+    def _add(self, record: Record) -> None:
+        if record["type"] != "metric":
+            return
+        data, name = record["data"], str(record["name"])
+        sample = dict(data) if name in ("host_log", "device_log") else {name: data}
+        self._pending.append((float(record["timestamp"]), sample))
+        if len(self._pending) >= _BATCH:
+            self._digest()
+
+    def _digest(self) -> None:
+        if not self._pending:
+            return
+        times, samples = zip(*self._pending, strict=True)
+        first, self._pending = len(self._times), []
+        self._times.extend(times)
+        for sample in samples:
+            self._modes.append(str(sample.pop("execution_mode", "")))
+            sample.pop("name", None)
+        for path, rows, numbers in leaves(samples, None, {}):
+            name = "/".join(path)
+            self._tables.setdefault(name, Table()).add({"value": numbers})
+            self._rows.setdefault(name, []).append(
+                range(first, first + len(samples)) if rows is None else np.add(rows, first)
+            )

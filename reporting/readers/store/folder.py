@@ -1,0 +1,92 @@
+"""Reads a run folder into `RunData`. Reading it again takes only what was appended."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from collectors.store.schema import NODE_FILE, RANK_FILE, StoreError
+
+from ...errors import NothingToRead, ReportError
+from ...run_data import RunData
+from .attempts import align, conclude
+from .files import NodeFile, RankFile, StoreFile
+from .nodes import add_nodes, add_rank_usage
+from .stint_log import StintLog
+from .values import metric_names
+
+
+class StoreFolder:
+    def __init__(self, on_progress: Callable[[int], object] | None = None) -> None:
+        self._on_progress = on_progress
+        self._files: dict[Path, StoreFile] = {}
+
+    def read(self, name: str, paths: list[Path]) -> RunData:
+        run = RunData(name)
+        files = [file for path in paths if (file := self._update(path, run))]
+        for file in files:
+            run.warnings += file.warnings
+        if not any(file.records for file in files):
+            cause = run.warnings[0] if run.warnings else f"{paths[0].name} holds no records"
+            raise NothingToRead(f"nothing can be read in {paths[0].parent}: {cause}")
+        hosts = add_nodes(run, [file for file in files if isinstance(file, NodeFile)])
+        rank_files = sorted((file for file in files if isinstance(file, RankFile)), key=lambda file: file.rank)
+        for file in reversed(rank_files):  # rank 0 has the last word
+            run.params |= file.params
+            run.tags |= file.tags
+        _add_stints(run, rank_files, hosts)
+        conclude(run)
+        return run
+
+    def _update(self, path: Path, run: RunData) -> StoreFile | None:
+        try:
+            if path not in self._files or not self._files[path].reader.can_continue():
+                self._files[path] = self._open(path)
+            self._files[path].update()
+            return self._files[path]
+        except StoreError as error:
+            self._files.pop(path)
+            raise ReportError(str(error)) from None
+        except OSError as error:
+            self._files.pop(path, None)
+            run.warnings.append(f"{path.name}: cannot be read ({error.strerror})")
+            return None
+
+    def _open(self, path: Path) -> StoreFile:
+        if node := NODE_FILE.fullmatch(path.name):
+            return NodeFile(path, node[1] or "", self._on_progress)
+        rank = RANK_FILE.fullmatch(path.name)
+        return RankFile(path, int(rank[1] or 0) if rank else 0, self._on_progress)
+
+
+def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> None:
+    by_rank: dict[int, list[StintLog]] = defaultdict(list)
+    guests: list[StintLog] = []  # a client's own store beside the run's
+    for file in files:
+        logs = list(file.stints.values())
+        (by_rank[file.rank] if RANK_FILE.fullmatch(file.path.name) else guests).extend(logs)
+    if not any(by_rank.values()):
+        by_rank[0], guests = guests[:1], guests[1:]
+    attempts = align(by_rank)
+    placed = []
+    on_node: dict[str, list[StintLog]] = defaultdict(list)
+    for number, attempt in enumerate(attempts):
+        for log in sorted(attempt, key=lambda log: log.rank):
+            stint = log.build(superseded=number < len(attempts) - 1)
+            stint.attempt, stint.node = number, hosts.get(log.node, log.node)
+            run.stints.append(stint)
+            run.name = log.name or run.name
+            placed.append((log, number))
+            on_node[stint.node].append(log)
+    _add_values(run, placed + [(log, len(attempts) - 1) for log in guests])
+    for node, logs in on_node.items():
+        add_rank_usage(run.readings.get(node, {}), logs)
+
+
+def _add_values(run: RunData, placed: list[tuple[StintLog, int]]) -> None:
+    found = [(log, attempt, log.values.traces()) for log, attempt in placed]
+    names = metric_names(list({key: None for log, _, traces in found for key in (*traces, *log.values.texts)}))
+    for log, attempt, traces in found:
+        for key, trace in traces.items():
+            trace.rank, trace.attempt = log.rank, attempt
+            run.traces.setdefault(names[key], []).append(trace)
+        run.texts |= {names[key]: text for key, text in log.values.texts.items()}

@@ -1,0 +1,207 @@
+"""Gathers the records of one rank in one attempt, and decides how it ended."""
+
+import math
+import time
+from array import array
+from typing import Any
+
+import numpy as np
+
+from collectors.store.blocks import unpack
+from collectors.store.liveness import is_alive
+from collectors.store.schema import OUTPUT_TAIL_CHARS, SILENCE_SECONDS, Record
+
+from ... import units
+from ...run_data import Span, StepTimes, Stint
+from .columns import Table
+from .values import Values
+
+_STATUSES = frozenset({"running", "finished", "failed", "killed", "pruned"})
+
+
+class StintLog:
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+        self.values = Values()
+        self.usage = Table()
+        self.name: str | None = None
+        self.launch = ""
+        self.restart = 0
+        self.world_size = 1
+        self.node = ""
+        self.start = self.seen = math.nan
+        self.legacy = self.has_train_log = False
+        self._process: dict[str, Any] | None = None
+        self._status: dict[str, Any] | None = None
+        self._opened: float | None = None
+        self._closed_seconds = 0.0
+        self._only_evaluated = True
+        self._last_step: int | None = None
+        self._doing: Span | None = None
+        self._steps: dict[tuple[str, ...], Table] = {}
+        self._step_times: StepTimes | None = None
+        self._spans: list[Span] = []
+        self._output = ""
+        self._provenance: dict[str, Any] = {}
+
+    def add(self, record: Record) -> None:
+        handler = _HANDLERS.get(record["type"])
+        if handler is None:
+            return
+        handler(self, record)
+        # Someone's client may add to a run long after its end.
+        if "timestamp" in record and ("attempt" in record or self._status is None):
+            when = float(record["timestamp"])
+            if "gaps_ns" in record:
+                when += sum(record["gaps_ns"]) / 1e9
+            if not when <= self.seen and math.isfinite(when):
+                self.seen = when
+            if math.isnan(self.start):
+                self.start = float(record["timestamp"]) - self._lead_time(record)
+
+    def process_is_gone(self) -> bool:
+        return self._opened is not None and self._process is not None and is_alive(self._process) is False
+
+    def build(self, superseded: bool) -> Stint:
+        stint = Stint(self.rank, 0, self.world_size, self.node, self.start, self.seen, last_step=self._last_step)
+        stint.steps, stint.spans = self._build_steps(), list(self._spans)
+        stint.output, stint.provenance = self._output, self._provenance
+        stint.seconds = stint.end - stint.start
+        if self._status is None and self._process is None:
+            stint.status = "finished" if self.legacy and self.has_train_log else "unknown"
+            return stint
+        status = self._status or {"status": "running"}
+        stint.status, stint.reason, stint.error = status["status"], status.get("reason"), status.get("error")
+        stint.seconds = self._closed_seconds
+        opened = self.start if self._status is None else self._opened
+        if opened is None:
+            stint.only_evaluated = self._only_evaluated
+        else:
+            stint.seconds += max(0.0, self.seen - opened)
+            self._judge_open(stint, superseded)
+        return stint
+
+    def _judge_open(self, stint: Stint, superseded: bool) -> None:
+        """The last word was "running", or came just before a SIGTERM handler that may not have ended the process."""
+        if self._doing and self._doing.time >= self._booked_until(stint) - 1e-3:
+            stint.spans.append(Span(self._doing.phase, self._doing.step, self._doing.time, self._doing.duration))
+        alive = is_alive(self._process) if self._process else None
+        silence = time.time() - self.seen
+        if alive or (alive is None and stint.status == "running" and not superseded and silence < SILENCE_SECONDS):
+            stint.status, stint.reason = "running", None
+        elif stint.status == "running":
+            stint.status, stint.silent = "killed", True
+            stint.reason = (
+                "the process ended without notice (SIGKILL, or out of memory)"
+                if alive is False
+                else f"no heartbeat since {units.moment(self.seen)} (SIGKILL, out of memory, or a lost node)"
+            )
+
+    @staticmethod
+    def _booked_until(stint: Stint) -> float:
+        ends = [span.time + span.duration for span in stint.spans[-1:]]
+        if stint.steps:
+            ends.append(stint.steps.time[-1] + stint.steps.duration[-1])
+        return max(ends, default=-math.inf)
+
+    @staticmethod
+    def _lead_time(record: Record) -> float:
+        """A store with no attempt record begins when its first epoch did, not when that was logged."""
+        data = record["data"]
+        seconds = data.get("duration") if str(record.get("name")).endswith("_log") and type(data) is dict else None
+        return seconds if type(seconds) is float and 0 < seconds < math.inf else 0.0
+
+    def _build_steps(self) -> StepTimes | None:
+        parts = [arrays for table in self._steps.values() if (arrays := table.arrays())]
+        if not parts:
+            return None
+        if self._step_times and len(self._step_times.step) == sum(len(part["step"]) for part in parts):
+            return self._step_times
+        columns = parts[0]
+        if len(parts) > 1:  # blocks differ in which phases they have
+            order = np.argsort(np.concatenate([part["time"] for part in parts]), kind="stable")
+            columns = {
+                name: np.concatenate([part.get(name, np.zeros(len(part["step"]))) for part in parts])[order]
+                for name in dict.fromkeys(name for part in parts for name in part)
+            }
+        phases = {name[0]: column for name, column in columns.items() if type(name) is tuple}
+        self._step_times = StepTimes(columns["step"], columns["time"], columns["epoch"], columns["samples"], phases)
+        return self._step_times
+
+    def _on_attempt(self, record: Record) -> None:
+        data = record["data"]
+        self.world_size, self.restart = int(data["world_size"]), int(data["restart"])
+        self.node, self.launch = str(data["node"]), str(data["launch"])
+        self.name = str(data["name"]) if data.get("name") else None
+        self._process = dict(data["process"])
+        self.start = float(record["timestamp"])
+
+    def _on_status(self, record: Record) -> None:
+        data, when = record["data"], float(record["timestamp"])
+        if data["status"] not in _STATUSES:
+            raise ValueError("it names no known status")
+        self._note_step(record["step"])
+        if self._opened is None and (data["status"] == "running" or self._status is None):
+            self._opened = self.start if self._status is None and self.start <= when else when
+        if data["status"] != "running" and not data.get("provisional") and self._opened is not None:
+            self._closed_seconds += max(0.0, when - self._opened)
+            self._opened = None
+            self._only_evaluated &= bool(data.get("only_evaluated"))
+        self._status = {key: str(data[key]) for key in ("status", "reason", "error") if data.get(key)}
+
+    def _on_heartbeat(self, record: Record) -> None:
+        phase, since = str(record["data"]["phase"]), float(record["data"]["since"])
+        self._note_step(record["step"])
+        span = Span(phase, int(record["step"]), since, float(record["timestamp"]) - since)
+        self._doing = span if phase != "other" and span.duration > 0 else None
+
+    def _on_steps(self, record: Record) -> None:
+        columns: dict[Any, Any] = {"samples": array("d", record["samples"])}
+        for phase, microseconds in record["data"].items():
+            columns[phase,] = array("d", (np.frombuffer(array("q", microseconds), np.int64) / 1e6).tobytes())
+        self._steps.setdefault(tuple(sorted(record["data"])), Table()).add_block(record, columns)
+        self._note_step(unpack(record["step"], len(record["gaps_ns"]))[-1])
+
+    def _on_spans(self, record: Record) -> None:
+        when, gaps, data = float(record["timestamp"]), record["gaps_ns"], record["data"]
+        steps = unpack(record["step"], len(gaps))
+        for step, gap, phase, microseconds in zip(steps, gaps, data["phase"], data["duration"], strict=True):
+            when += gap / 1e9
+            self._spans.append(Span(str(phase), int(step), when, microseconds / 1e6))
+
+    def _on_block(self, record: Record) -> None:
+        self.values.add_block(record)
+        if not record["name"]:
+            self._note_step(unpack(record["step"], len(record["gaps_ns"]))[-1])
+
+    def _on_metric(self, record: Record) -> None:
+        self.values.add_record(record)
+        self.has_train_log |= record["name"] == "train_log"
+
+    def _on_output(self, record: Record) -> None:
+        before = "…" if record["data"].get("cut") else self._output
+        self._output = (before + record["data"]["text"])[-OUTPUT_TAIL_CHARS:]
+
+    def _on_usage(self, record: Record) -> None:
+        row = {"time": record["timestamp"], **{name: record["data"][name] for name in ("cpu_seconds", "memory")}}
+        self.usage.add({name: array("d", [value]) for name, value in row.items()})
+
+    def _on_provenance(self, record: Record) -> None:
+        self._provenance[str(record["name"])] = dict(record["data"])
+
+    def _note_step(self, step: Any) -> None:
+        self._last_step = max(int(step), self._last_step or 0)
+
+
+_HANDLERS = {
+    "attempt": StintLog._on_attempt,
+    "status": StintLog._on_status,
+    "heartbeat": StintLog._on_heartbeat,
+    "steps": StintLog._on_steps,
+    "spans": StintLog._on_spans,
+    "block": StintLog._on_block,
+    "metric": StintLog._on_metric,
+    "output": StintLog._on_output,
+    "usage": StintLog._on_usage,
+    "provenance": StintLog._on_provenance,
+}

@@ -1,0 +1,19 @@
+"""`make bench`, or `make bench ONLY="large_run ranks"`. Prints the tables of docs/performance.md."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+from .measure import Results
+
+SUITES = ["large_run"]
+
+missed = 0
+for name in sys.argv[1:] or SUITES:
+    results = Results(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        importlib.import_module(f"{__package__}.{name}").measure(Path(scratch), results)
+    missed += results.missed
+print(f"\n{missed} targets missed")
+sys.exit(bool(missed))

@@ -1,0 +1,33 @@
+import pytest
+
+from reporting import load_run
+
+from ..helpers import values
+
+
+@pytest.mark.backends
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_other_back_ends(programs, folder, backend):
+    source = """
+        from tests.collectors.keras_models import *
+        from collectors.keras import TrackingCallback
+        options = dict(batch_size=4, verbose=0)
+        plain = build(steps_per_execution=2)
+        plain.fit(X, Y, epochs=5, validation_data=(X, Y), **options)
+        model, options["callbacks"] = build(steps_per_execution=2), [TrackingCallback(folder, batch_size=4)]
+        model.fit(X, Y, epochs=5, validation_data=(X, Y), **options)
+        assert all(map(np.array_equal, model.get_weights(), plain.get_weights()))
+        model.evaluate(X, Y, **options)
+        model.predict(X, **options)
+    """
+    programs.run(source, env={"KERAS_BACKEND": backend})
+    run = load_run(folder)
+    assert (run.status, run.steps.step.tolist()) == ("finished", list(range(25)))
+    assert run.stints[0].provenance["model"]["backend"] == backend
+    assert [len(values(run, f"{name}/samples_per_sec")) for name in ("epoch", "train", "test", "predict")] == [
+        5,
+        1,
+        1,
+        1,
+    ]
+    assert "compute" in run.steps

@@ -1,0 +1,53 @@
+import ast
+import importlib
+import pkgutil
+
+import pytest
+
+from .helpers import ROOT
+
+
+def imports(package):
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module
+
+
+def test_reporting_imports_only_the_store():
+    used = {name for name in imports("reporting") if name.split(".")[0] == "collectors"}
+    assert used
+    assert all(name.startswith("collectors.store") for name in used)
+
+
+def test_collectors_never_import_reporting():
+    assert not [name for name in imports("collectors") if name.split(".")[0] == "reporting"]
+
+
+def test_collecting_loads_nothing_heavy(programs):
+    result = programs.run("""
+        from collectors import *
+        with Run(folder) as run:
+            run.log({"loss": 1.0})
+        print(*{"pandas", "bokeh", "torch", "keras", "numpy", "reporting"} & set(sys.modules))
+    """)
+    assert (result.stdout.strip(), result.stderr) == ("", "")
+
+
+def test_reporting_loads_no_other_part_of_collectors(programs):
+    result = programs.run("import reporting.cli; print(*(n for n in sys.modules if n.startswith('collectors.')))")
+    assert all(name.startswith("collectors.store") for name in result.stdout.split())
+
+
+@pytest.mark.parametrize("name", ["collectors", "reporting"])
+def test_no_module_shares_a_name_with_an_export(name):
+    package = importlib.import_module(name)
+    assert not {module.name for module in pkgutil.iter_modules(package.__path__)} & set(package.__all__)
+
+
+@pytest.mark.parametrize("extra", ["torch", "keras"])
+def test_a_missing_framework_names_its_extra(programs, extra):
+    result = programs.run(f"sys.modules[{extra!r}] = None\nimport collectors.{extra}", code=1)
+    assert f"runfolio[{extra}]" in result.stderr.splitlines()[-1]
