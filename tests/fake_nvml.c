@@ -8,6 +8,8 @@
 #include <time.h>
 
 typedef unsigned long long u64;
+typedef struct { u64 total, free, used; } memory_v1;
+typedef struct { unsigned version; u64 total, reserved, free, used; } memory_v2;
 enum { OK = 0, NO_DRIVER = 9, GPU_IS_LOST = 15, INSUFFICIENT_SIZE = 7 };
 static int cards[2] = {0, 1};
 #define GIB (1LL << 30)
@@ -54,14 +56,14 @@ int nvmlDeviceGetPowerUsage(int *card, unsigned *milliwatts) {
     *milliwatts = value;
     return OK;
 }
-int nvmlDeviceGetMemoryInfo_v2(int *card, struct { unsigned version; u64 total, reserved, free, used; } *memory) {
+int nvmlDeviceGetMemoryInfo_v2(int *card, memory_v2 *memory) {
     if (setting(*card, "old_driver", 0)) return 13;
     READ(card, "memory", EITHER(card, 20, 4) * GIB);
     memory->total = EITHER(card, 80, 16) * GIB, memory->reserved = GIB / 4, memory->used = value;
     memory->free = memory->total - memory->reserved - value;
     return OK;
 }
-int nvmlDeviceGetMemoryInfo(int *card, struct { u64 total, free, used; } *memory) {
+int nvmlDeviceGetMemoryInfo(int *card, memory_v1 *memory) {
     READ(card, "memory", EITHER(card, 20, 4) * GIB);
     memory->total = EITHER(card, 80, 16) * GIB, memory->used = value + GIB / 4, memory->free = memory->total - memory->used;
     return OK;

@@ -54,6 +54,8 @@ def score(run: RunData, metric: str, direction: str | None = None) -> Score:
         if result.best is None or sign * values[row] < sign * result.best:
             result.best = float(values[row])
             result.best_step, result.best_epoch = whole(curve.global_step[row]), whole(curve.epoch[row])
+    if result.count > 1 and result.best_step is not None and found[0].epoch[0] == found[-1].epoch[-1] == 0:
+        result.best_epoch = None  # in a run of one pass, only the step says anything
     return result
 
 

@@ -40,9 +40,11 @@ class LineChart {
     });
     for (const [mode, start, end] of spec.shaded ?? []) plot.shade(start, end, MODE_SHADES[mode] ?? "muted", 0.07);
     if (spec.rule) plot.rule("width", spec.rule[0], "critical");
-    for (const x of new Set(strokes.filter((stroke) => stroke.restart).map((stroke) => stroke.data.x[0]))) {
-      plot.rule("height", x, "muted");
+    const restarts = new Map();
+    for (const { part, data } of strokes.filter((stroke) => stroke.restart)) {
+      restarts.set(part.attempt, Math.min(data.x[0], restarts.get(part.attempt) ?? Infinity));
     }
+    for (const x of restarts.values()) plot.rule("height", x, "muted");
     if (strokes.some(({ part }) => part.nans + part.infinities)) {
       const style = { marker: "x", size: 8, line_width: 1.5, line_color: cssColor("critical") };
       plot.breaks = plot.add("Scatter", ["x", "y"], style, "not finite");
