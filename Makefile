@@ -17,8 +17,10 @@ demo: $(VENV)/.demo
 	rm -rf runs/demo
 	$(BIN)/python sample_runs/keras_digits.py runs/demo/keras
 	$(BIN)/python sample_runs/torch_digits.py runs/demo/torch
+	$(BIN)/python sample_runs/slow_loader.py runs/demo/slow_loader
 	@$(BIN)/make-report runs/demo/keras
 	@$(BIN)/make-report runs/demo/torch
+	@$(BIN)/make-report runs/demo/slow_loader
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -m "not backends"

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from .system.host import HostSpec
     from .system.loggers import DeviceLogger, HostLogger
     from .system.node import NodeLogger
+    from .tracker import Tracker
 
-__all__ = ["DeviceLogger", "DeviceSpecs", "HostLogger", "HostSpec", "NodeLogger", "Run", "TrackingClient"]
+__all__ = ["DeviceLogger", "DeviceSpecs", "HostLogger", "HostSpec", "NodeLogger", "Run", "Tracker", "TrackingClient"]
 
 _HOMES = {
     "DeviceLogger": ".system.loggers",
@@ -20,6 +21,7 @@ _HOMES = {
     "HostSpec": ".system.host",
     "NodeLogger": ".system.node",
     "Run": ".run",
+    "Tracker": ".tracker",
     "TrackingClient": ".store.client",
 }
 

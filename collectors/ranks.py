@@ -31,9 +31,9 @@ def node_name() -> str:
     return os.environ.get("RUNFOLIO_NODE") or platform.node() or "host"
 
 
-def find_placement() -> Placement:
+def find_placement(default_rank: int = 0) -> Placement:
     env = os.environ
-    rank, size = _from_torch() or _from_launcher(env) or _from_tf_config(env) or _from_slurm(env) or (0, 1)
+    rank, size = _from_torch() or _from_launcher(env) or _from_tf_config(env) or _from_slurm(env) or (default_rank, 1)
     launch = "/".join(env[name] for name in _LAUNCH_IDS if env.get(name, "none") != "none")
     restart = next((count for name in _RESTART_COUNTS if (count := _count(env, name)) is not None), 0)
     return Placement(rank, max(size, rank + 1), node_name(), launch, restart)

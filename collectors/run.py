@@ -9,11 +9,9 @@ from .ending import FINISHED, Ending
 from .recording.destination import OutputDir, as_destination
 from .session import Options, as_params, hold
 from .store.encoding import LimitError
-from .trouble import warn_once
+from .trouble import check_phase, warn_once
 
 Item = TypeVar("Item")
-
-_RESERVED_PHASES = frozenset({"", "rank", "attempt", "step", "time", "duration"})  # columns of `RunData.steps`
 
 
 class Run:
@@ -59,9 +57,7 @@ class Run:
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Books the time inside to `name`: "validation", "checkpoint" or a name of your own."""
-        if not isinstance(name, str) or name in _RESERVED_PHASES:
-            raise ValueError(f"{name!r} cannot be the name of a phase")
-        self._steps.enter(name)
+        self._steps.enter(check_phase(name))
         try:
             yield
         finally:
@@ -87,7 +83,7 @@ class Run:
                 self._finish_records(ending)
                 self._session.release(self, ending)
 
-    def _is_broken(self) -> bool:
+    def _ends_with_outer(self) -> bool:
         return False
 
     def _finish_records(self, ending: Ending) -> None:

@@ -30,8 +30,8 @@ class Holder(Protocol):
     def _end(self, ending: Ending) -> None:
         """Finishes the holder's records and releases the session. `FINISHED` at exit means only "no exception"."""
 
-    def _is_broken(self) -> bool:
-        """Whether an exception has ended its work without its knowing."""
+    def _ends_with_outer(self) -> bool:
+        """Whether it ends with the holder around it: it is a guest, or an exception has cut its work short."""
 
 
 @dataclasses.dataclass
@@ -66,10 +66,10 @@ def as_params(values: Any) -> dict[str, Any]:
 
 
 class Session:
-    def __init__(self, destination: Destination, options: Options) -> None:
+    def __init__(self, destination: Destination, options: Options, rank: int = 0) -> None:
         self.destination = destination
         self.options = options
-        self.placement = find_placement()
+        self.placement = find_placement(rank)
         self.recorder = Recorder(destination, rank_file(self.placement.rank), options.start_step, options.start_epoch)
         self.holders: list[Holder] = []
         self.node: NodeLease | None = None
@@ -118,7 +118,7 @@ class Session:
             if holder not in self.holders:
                 return
             for inner in self.holders[: self.holders.index(holder) : -1]:
-                if inner._is_broken():
+                if inner._ends_with_outer():
                     inner._end(ending)
             self.holders.remove(holder)
             steps = self.recorder.steps
@@ -193,6 +193,10 @@ def open_session(destination: Destination) -> Session | None:
     return _sessions.get(destination.key)
 
 
+def latest_session() -> Session | None:
+    return next(reversed(_sessions.values()), None)
+
+
 def hold(
     holder: Holder,
     destination: Destination,
@@ -202,10 +206,11 @@ def hold(
     batch_size: int | None = None,
     resume: Session | None = None,
     mode: str = "train",
+    rank: int = 0,
 ) -> Session:
     """Joins the folder's open session, or else continues `resume`, or else starts an attempt."""
     with _lock:
-        session = open_session(destination) or resume or Session(destination, options)
+        session = open_session(destination) or resume or Session(destination, options, rank)
         session.add_params(params, batch_size)
         if not session.holders:
             session._open(mode)

@@ -13,8 +13,9 @@ with needs_extra("torch"):
 
 from .hooks.cuda import time_on_device
 from .hooks.module import ModuleTimer, batch_length, unseen_by_compiler
+from .validation import record_validation_stats, validation_round
 
-__all__ = ["TorchHook"]
+__all__ = ["TorchHook", "record_validation_stats", "validation_round"]
 
 
 class TorchHook(Run):

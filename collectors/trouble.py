@@ -53,3 +53,9 @@ def check_interval(value: Any) -> float:
     if not 0 < float(value) < math.inf:
         raise ValueError(f"interval must be above 0 seconds, not {value}")
     return float(value)
+
+
+def check_phase(name: Any) -> str:
+    if not isinstance(name, str) or name in ("", "rank", "attempt", "step", "time", "duration"):
+        raise ValueError(f"{name!r} cannot be the name of a phase, since phases become columns beside those names")
+    return name

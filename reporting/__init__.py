@@ -1,7 +1,11 @@
 """Reads run folders afterwards, anywhere, and turns them into a report."""
 
+from .analysis.breakdown import time_breakdown
+from .analysis.findings import findings
+from .analysis.findings.finding import Finding
+from .analysis.target import time_to_target
 from .readers import load_run
 from .report import create_report
 from .run_data import RunData
 
-__all__ = ["RunData", "create_report", "load_run"]
+__all__ = ["Finding", "RunData", "create_report", "findings", "load_run", "time_breakdown", "time_to_target"]

@@ -14,7 +14,7 @@ from .errors import ReportError
 from .output import strict_json, write_atomically
 from .progress import ReadProgress
 from .readers import Loader
-from .report import RunReport, report_path
+from .report import Options, RunReport, report_path
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--watch", metavar="SECONDS", nargs="?", const=5.0, type=_seconds, help="rebuild while the run is alive"
     )
+    parser.add_argument("--metric", metavar="NAME", help="the metric to judge by (default: a validation metric)")
+    parser.add_argument("--direction", choices=["min", "max"], help="which way is better (default: from the name)")
+    parser.add_argument("--target", metavar="VALUE", type=float, help="report the steps, time and energy to get there")
     return parser
 
 
@@ -56,7 +59,7 @@ def _make_reports(options: argparse.Namespace) -> int:
     said: list[str] = []
     while True:
         try:
-            report = RunReport(loader.load(options.path))
+            report = RunReport(loader.load(options.path), Options(options.metric, options.direction, options.target))
         finally:
             progress.close()
         watching = bool(options.watch and report.is_live)

@@ -69,6 +69,13 @@ class Span:
 
 
 @dataclass
+class Goal:
+    message: str
+    step: int
+    time: float
+
+
+@dataclass
 class Stint:
     """One rank's part in one attempt."""
 
@@ -87,6 +94,8 @@ class Stint:
     last_step: int | None = None
     steps: StepTimes | None = None
     spans: list[Span] = field(default_factory=list)
+    idle: list[Span] = field(default_factory=list)  # between a callback's calls
+    goal: Goal | None = None
     output: str = ""
     provenance: dict[str, Any] = field(default_factory=dict)
 

@@ -68,7 +68,7 @@ class KerasCall:
     def _end(self, ending: Ending) -> None:
         self._release(_UNFINISHED if ending is FINISHED else ending)
 
-    def _is_broken(self) -> bool:
+    def _ends_with_outer(self) -> bool:
         return self.thread == threading.get_ident() and not inside_keras("fit", "evaluate", "predict")
 
     def _release(self, ending: Ending) -> None:

@@ -9,7 +9,7 @@ from ..store.blocks import make_block
 from ..store.clock import Clock
 from ..store.schema import Record
 from ..trouble import warn_once
-from .step_clock import LINGER, Mark
+from .step_clock import LINGER, RELABEL, Mark
 
 _MAX_WAITING = 100_000  # marks whose device events are not done; past this the device is taken to hang
 
@@ -42,6 +42,9 @@ class Ledger:
             mark = now, phase, step, event = waiting.popleft()
             if phase is None:
                 self._finish, self._counted = step, step[0] + step[3] - 1
+                continue
+            if phase is RELABEL:
+                self.phase = step
                 continue
             if phase is LINGER:
                 self._lingering = step

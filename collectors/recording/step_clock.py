@@ -12,8 +12,9 @@ _MAX_MARKS = 20_000
 #   (time, phase, step, device event)    time now goes to this phase of this step (None: between steps)
 #   (0, None, (step, epoch, samples, count), None)    this step counts
 #   (0, LINGER, phase, None)             see `exit`
+#   (0, RELABEL, phase, None)            see `book`
 #   (time, action, None, None)           see `defer`
-LINGER = object()
+LINGER, RELABEL = object(), object()
 Mark = tuple[int, Any, Any, Any]
 
 
@@ -29,6 +30,7 @@ class StepClock:
         self.in_step = False  # a step has begun that `finish_step` has not ended
         self.named: list[str] = []  # the user's open phases, innermost last
         self.record_event: Callable[[], Any] | None = None
+        self.before_wait: Callable[[], None] | None = None
         self._spill = spill
         self._phase = "other"
         self._timed: int | None = None  # the step that time goes to
@@ -46,8 +48,16 @@ class StepClock:
             )
         )
 
+    def book(self, phase: str) -> None:
+        """Names the time since the latest mark in hindsight."""
+        if not self.named:
+            self.marks.append((0, RELABEL, phase, None))
+        self.switch("other")
+
     def await_item(self, phase: str = "data") -> None:
         """The wait counts towards the step that the item will feed."""
+        if self.before_wait:
+            self.before_wait()
         self._timed = self.next_step
         self.switch(phase)
 

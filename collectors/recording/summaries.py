@@ -31,7 +31,9 @@ class Summaries:
     def end_training(self, values: Mapping[str, Any] | None = None) -> None:
         self._end("train_log", 0, values)
 
-    def begin_epoch(self, at_least: int = 0) -> None:
+    def begin_epoch(self, at_least: int = 0, exactly: int | None = None) -> None:
+        if exactly is not None:
+            self._steps.next_epoch = exactly
         self._steps.begin_epoch(at_least)
         self._begin("epoch_log")
 

@@ -90,3 +90,17 @@ def length(run: RunData, metric: str) -> int:
 
 def last_value(run: RunData, metric: str) -> float:
     return float(curves(run, metric)[-1].value[-1])
+
+
+def stitched(run: RunData, metric: str) -> Curve:
+    """The values that led to the final model: where a later attempt did steps again, it replaces the earlier one."""
+    *earlier, last = curves(run, metric)
+    parts, begins = [(last, len(last.step))], last.step[0]
+    for curve in reversed(earlier):
+        parts.insert(0, (curve, int(np.count_nonzero(curve.step < begins))))
+        begins = min(begins, curve.step[0])
+    if not earlier:
+        return last
+    names = ("step", "global_step", "epoch", "seconds", "time", "value")
+    columns: dict[str, Any] = {name: np.concatenate([getattr(one, name)[:end] for one, end in parts]) for name in names}
+    return replace(last, low=None, high=None, **columns)

@@ -113,3 +113,15 @@ def _pair(run: RunData, quantity: str, names: list[str]) -> Pair:
     # Some loops call their validation set "test".
     val = finest("val") or next((name for name in [finest("test")] if name and size(name) > 1), None)
     return Pair(quantity, train, means[0] if means else train, val)
+
+
+def chart_of(run: RunData, metric: str) -> str:
+    """The id under which the page draws this metric's main curve, if it has one."""
+    quantities = [pair.quantity for pair in main_pairs(run)]
+    return f"curve-{quantities.index(meaning(metric).quantity)}" if meaning(metric).quantity in quantities else ""
+
+
+def default_metric(run: RunData) -> str | None:
+    """The one to judge the run by: a validation metric if there is any."""
+    pairs = main_pairs(run)
+    return next((pair.val for pair in pairs if pair.val), None) or next((pair.train_mean for pair in pairs), None)

@@ -8,6 +8,7 @@ from .. import units
 from ..run_data import RunData, Stint
 from . import system
 from .curves import last_value
+from .energy import gpu_joules
 from .learning import Score, main_pairs, score
 from .timeline import period, run_seconds
 
@@ -30,6 +31,9 @@ class Summary:
     samples_per_sec: float | None
     peak_memory: float | None
     peak_gpu_memory: float | None
+    gpu_joules: float | None
+    joules_per_sample: float | None
+    goal: str | None
     main_metrics: list[Score]
 
 
@@ -37,6 +41,9 @@ def summarise(run: RunData) -> Summary:
     last = max(run.attempts.values(), key=lambda stints: stints[0].attempt, default=[])
     timed = [stint.steps for stint in run.stints if stint.steps]
     epochs = [trace.epoch[-1] for traces in run.traces.values() for trace in traces if trace.per != "call"]
+    joules = gpu_joules(run)
+    # Warm-up steps count no samples, but they used energy on as many as the others.
+    samples = sum(float(one.samples[one.samples > 0].mean()) * len(one.samples) for one in timed if one.samples.any())
     return Summary(
         name=run.name,
         status=run.status,
@@ -54,6 +61,9 @@ def summarise(run: RunData) -> Summary:
         peak_gpu_memory=_highest(
             [system.peak(run, gpu.node, f"{gpu.key}/memory/used") for gpu in system.job_gpus(run)]
         ),
+        gpu_joules=joules,
+        joules_per_sample=joules / samples if joules is not None and samples else None,
+        goal=next((stint.goal.message for stint in run.stints if stint.goal), None),
         main_metrics=[score(run, name) for pair in main_pairs(run)[:MAIN_QUANTITIES] for name in pair.scored],
     )
 

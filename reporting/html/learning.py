@@ -112,9 +112,11 @@ def _chart(run: RunData, index: int, pair: Pair, choices: dict[str, Choice]) -> 
     return Chart(f"curve-{index}", pair.quantity, lines, x, log=log)
 
 
-def needs_log_axis(columns: list[np.ndarray]) -> bool:
+def needs_log_axis(columns: list[np.ndarray], peak_ratio: float = _LOG_FROM) -> bool:
     sample = np.concatenate([column[:: len(column) // 1000 + 1] for column in columns])
     sample = sample[np.isfinite(sample)]
     if not len(sample) or min(np.fmin.reduce(column) for column in columns) <= 0:
         return False
-    return bool(sample.max() > _LOG_FROM * np.quantile(sample, 0.25))
+    return bool(
+        max(sample.max(), *(np.fmax.reduce(column) for column in columns)) > peak_ratio * np.quantile(sample, 0.25)
+    )

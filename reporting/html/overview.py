@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .. import units
 from ..analysis.learning import main_pairs
 from ..analysis.summary import Summary
+from ..analysis.target import goal_sentence
 from ..run_data import RunData
 from .learning import score_table, where_best
 from .views import Table, Tile, as_text, flatten
@@ -21,6 +22,7 @@ class Overview:
     facts: list[str]
     error: str | None
     reason: str | None
+    goal: str
     tiles: list[Tile]
     scores: Table
     warnings: list[str]
@@ -43,6 +45,7 @@ def overview(run: RunData, summary: Summary) -> Overview:
         facts=[fact for fact in facts if fact],
         error=run.error,
         reason=summary.reason,
+        goal=goal_sentence(run),
         tiles=_tiles(run, summary),
         scores=score_table(summary.main_metrics),
         warnings=run.warnings,
@@ -73,6 +76,9 @@ def _tiles(run: RunData, summary: Summary) -> list[Tile]:
         tiles.append(Tile("Peak memory", units.size(summary.peak_memory), note))
     if summary.peak_gpu_memory is not None:
         tiles.append(Tile("Peak GPU memory", units.size(summary.peak_gpu_memory), "fullest card"))
+    if summary.gpu_joules is not None:
+        note = "" if summary.joules_per_sample is None else f"{units.energy(summary.joules_per_sample)} per sample"
+        tiles.append(Tile("GPU energy", units.energy(summary.gpu_joules), note))
     return tiles
 
 

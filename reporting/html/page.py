@@ -10,30 +10,42 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from ..analysis.findings import findings
 from ..analysis.summary import summarise
+from ..analysis.target import Target
 from ..run_data import RunData
 from .learning import learning_view
 from .nodes import nodes_view
 from .overview import overview
 from .payload import Payload
+from .time import time_view
+from .verdict import verdict_view
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ["format", "state", "series", "axes", "plot", "stroke", "hover", "chart", "explorer", "main"]
 
 
-def run_page(run: RunData, refresh: float | None = None) -> str:
+def run_page(run: RunData, target: Target | None = None, refresh: float | None = None) -> str:
     """With `refresh`, the open page reloads itself after that many seconds."""
     payload = Payload()
-    views = {
+    learning, time, nodes = learning_view(run, payload), time_view(run, payload), nodes_view(run, payload)
+    anchors = {chart.id for chart in (*learning.charts, *(nodes.charts if nodes else ()))}
+    anchors |= ({"learning"} if learning.explorer else set()) | (time.anchors if time else set())
+    views: dict[str, Any] = {
         "overview": overview(run, summarise(run)),
-        "learning": learning_view(run, payload),
-        "nodes": nodes_view(run, payload),
+        "verdict": verdict_view(run, anchors),
+        "target": target,
     }
+    views |= {"learning": learning, "time": time, "nodes": nodes}
     return _render("run.html", title=run.name, payload=payload, refresh=refresh, **views)
 
 
 def notebook_summary(run: RunData) -> str:
-    return _printable(_templates().get_template("notebook.html").render(overview=overview(run, summarise(run))))
+    return _printable(
+        _templates()
+        .get_template("notebook.html")
+        .render(overview=overview(run, summarise(run)), findings=findings(run))
+    )
 
 
 def _render(template: str, payload: Payload, **context: Any) -> str:

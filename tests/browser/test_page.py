@@ -141,3 +141,19 @@ def test_a_watched_page_refreshes_and_keeps_its_view(read, folder, programs):
 def test_the_sciml_run(read, shared, tmp_path):
     reader = read(create_report(shared / "sciml-run", tmp_path / "sciml.html"))
     assert {"gpu_node_01: this job", "gpu_node_02: this job"} <= set(reader.plot("#cpu")["sources"])
+
+
+def test_a_finding_links_to_its_chart(read):
+    reader = read(SAMPLES / "slow_loader")
+    assert "for data" in reader.text("#findings")
+    reader.page.click("#findings a")
+    assert reader.page.evaluate("() => document.activeElement.id") == "step-time"
+    assert len(reader.line("waiting for data", "#step-time")["y"]) == 270
+    assert all(text in reader.text("#time") for text in ("rank 0", "backward", "p50", "p95", "Slowest steps"))
+
+
+def test_a_healthy_run_says_what_was_and_was_not_checked(read, folder):
+    with Run(folder, system=False) as run:
+        run.log({"loss": 1})
+    text = read(folder).text("#findings")
+    assert "No problems found" in text and "not found: divergence" in text and "no step times were recorded" in text

@@ -12,7 +12,7 @@ from collectors.store.liveness import is_alive
 from collectors.store.schema import OUTPUT_TAIL_CHARS, SILENCE_SECONDS, Record
 
 from ... import units
-from ...run_data import Span, StepTimes, Stint
+from ...run_data import Goal, Span, StepTimes, Stint
 from .columns import Table
 from .values import Values
 
@@ -41,6 +41,9 @@ class StintLog:
         self._steps: dict[tuple[str, ...], Table] = {}
         self._step_times: StepTimes | None = None
         self._spans: list[Span] = []
+        self._idle: list[Span] = []
+        self._closed = math.nan
+        self._goal: Goal | None = None
         self._output = ""
         self._provenance: dict[str, Any] = {}
 
@@ -65,6 +68,7 @@ class StintLog:
     def build(self, superseded: bool) -> Stint:
         stint = Stint(self.rank, 0, self.world_size, self.node, self.start, self.seen, last_step=self._last_step)
         stint.steps, stint.spans = self._build_steps(), list(self._spans)
+        stint.idle, stint.goal = list(self._idle), self._goal
         stint.output, stint.provenance = self._output, self._provenance
         stint.seconds = stint.end - stint.start
         if self._status is None and self._process is None:
@@ -143,9 +147,11 @@ class StintLog:
         self._note_step(record["step"])
         if self._opened is None and (data["status"] == "running" or self._status is None):
             self._opened = self.start if self._status is None and self.start <= when else when
+            if when > self._closed:
+                self._idle.append(Span("idle", int(record["step"]), self._closed, when - self._closed))
         if data["status"] != "running" and not data.get("provisional") and self._opened is not None:
             self._closed_seconds += max(0.0, when - self._opened)
-            self._opened = None
+            self._opened, self._closed = None, when
             self._only_evaluated &= bool(data.get("only_evaluated"))
         self._status = {key: str(data[key]) for key in ("status", "reason", "error") if data.get(key)}
 
@@ -178,6 +184,9 @@ class StintLog:
         self.values.add_record(record)
         self.has_train_log |= record["name"] == "train_log"
 
+    def _on_goal(self, record: Record) -> None:
+        self._goal = self._goal or Goal(str(record["data"]), int(record["step"]), float(record["timestamp"]))
+
     def _on_output(self, record: Record) -> None:
         before = "…" if record["data"].get("cut") else self._output
         self._output = (before + record["data"]["text"])[-OUTPUT_TAIL_CHARS:]
@@ -201,6 +210,7 @@ _HANDLERS = {
     "spans": StintLog._on_spans,
     "block": StintLog._on_block,
     "metric": StintLog._on_metric,
+    "goal": StintLog._on_goal,
     "output": StintLog._on_output,
     "usage": StintLog._on_usage,
     "provenance": StintLog._on_provenance,

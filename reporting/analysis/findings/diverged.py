@@ -1,0 +1,82 @@
+"""The loss went NaN or infinite, or exploded."""
+
+import numpy as np
+
+from ... import units
+from ...run_data import RunData
+from ..curves import Curve, curves
+from ..learning import chart_of, main_pairs, whole
+from ..names import meaning
+from ..summary import known
+from .finding import Finding, NotChecked
+
+LOOKS_FOR = "divergence"
+EXPLODED = 10  # the loss ends this many times above its first values...
+EXPLODED_AT_ONCE = 100  # ...or above its very first
+SMALLEST_EXPLOSION = 1.0
+MOST_LISTED = 100
+
+_ADVICE = (
+    "Lower the learning rate or warm it up, clip gradients, and check that batch for bad values. "
+    "Resume from a checkpoint before that step."
+)
+
+
+def check(run: RunData) -> list[Finding]:
+    losses = [name for name, traces in run.traces.items() if meaning(name).is_loss and traces[0].per != "call"]
+    losses = [name for name in losses if meaning(name).is_quality]
+    if not losses:
+        raise NotChecked("no loss was logged")
+    broken = [finding for name in losses if (finding := _not_finite(run, name))]
+    if broken:
+        return [min(broken, key=lambda one: (["critical", "warning", "info"].index(one.severity), one.steps[0]))]
+    main = next((pair.train or pair.val for pair in main_pairs(run) if (pair.train or pair.val) in losses), None)
+    finding = _exploded(run, main) if main else None
+    return [finding] if finding else []
+
+
+def _steps(curve: Curve, rows: np.ndarray) -> list[int]:
+    steps = (whole(curve.global_step[row]) for row in map(int, rows[:MOST_LISTED]))
+    return [int(curve.step[row]) if step is None else step for row, step in zip(rows, steps, strict=False)]
+
+
+def _place(curve: Curve, row: int) -> str:
+    return f"in epoch {curve.step[row]:,}" if curve.per == "epoch" else f"at step {curve.step[row]:,}"
+
+
+def _not_finite(run: RunData, name: str) -> Finding | None:
+    found = curves(run, name)
+    curve = next((curve for curve in reversed(found) if not np.isfinite(curve.value).all()), None)
+    if curve is None:
+        return None
+    rows = np.flatnonzero(~np.isfinite(curve.value))
+    title = f"{name} became {'NaN' if np.isnan(curve.value[rows[0]]) else 'infinite'} {_place(curve, rows[0])}"
+    finding = Finding("diverged", "critical", "", _ADVICE, steps=_steps(curve, rows), evidence=chart_of(run, name))
+    if curve is not found[-1]:
+        finding.severity, finding.title = "info", f"{title} of attempt {curve.attempt}; the last attempt is free of it."
+    elif rows[-1] < len(curve.value) - 1:
+        finding.severity = "warning"
+        finding.title = f"{title} and recovered; {len(rows):,} of its {len(curve.value):,} values are not finite."
+    else:
+        finding.seconds = known(float(curve.seconds[-1] - curve.seconds[rows[0]])) or None
+        after = f", and the run went on for {units.duration(finding.seconds)}" if finding.seconds else ""
+        finding.title = f"{title}{after}."
+    return finding
+
+
+def _exploded(run: RunData, name: str) -> Finding | None:
+    found = curves(run, name)
+    first, curve = found[0].value, found[-1]
+    start = max(abs(first[0]), abs(np.median(first[: min(10, len(first) // 10 + 1)])))
+    end = np.median(curve.value[-min(10, len(curve.value) // 10 + 1) :])
+    limit = max(SMALLEST_EXPLOSION, min(EXPLODED * start, EXPLODED_AT_ONCE * abs(first[0]) or np.inf))
+    if end <= limit:
+        return None
+    below = np.flatnonzero(curve.value <= max(start, limit / 2))  # an earlier spike that passed is not the onset
+    rows = np.flatnonzero(curve.value > limit)
+    rows = rows[rows > below[-1]] if len(below) and below[-1] < rows[-1] else rows
+    title = f"{name} exploded {_place(curve, rows[0])}, from {units.number(start)} at the start to {units.number(end)}."
+    seconds = known(float(curve.seconds[-1] - curve.seconds[rows[0]])) or None
+    return Finding(
+        "diverged", "critical", title, _ADVICE, seconds, steps=_steps(curve, rows), evidence=chart_of(run, name)
+    )

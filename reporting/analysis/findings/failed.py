@@ -1,0 +1,38 @@
+"""An exception or an error code ended the run."""
+
+import re
+
+from ...run_data import RunData
+from .ending import at_step, last_memory, subject
+from .finding import Finding, NotApplicable
+
+LOOKS_FOR = "a failure"
+_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|ResourceExhausted|allocate memory", re.IGNORECASE)
+
+
+def check(run: RunData) -> list[Finding]:
+    stint = run.culprit
+    if stint is None or stint.status != "failed":
+        raise NotApplicable
+    reason = (stint.reason or "no cause was recorded").rstrip(".")
+    out_of_memory = bool(_OUT_OF_MEMORY.search(reason))
+    memory = last_memory(run, stint, with_gpus=True, suspected=out_of_memory)
+    if out_of_memory:
+        advice = "Lower the batch size and accumulate gradients, or use mixed precision or activation checkpointing."
+    elif stint.error:
+        advice = "Mend the cause in the traceback, then resume into the same folder with start_step to keep one report."
+    else:
+        advice = "No traceback reached the run, so look at the program's own output."
+    title = f"{subject(run, stint)} failed{at_step(stint)}: {reason}{memory}."
+    steps = [] if stint.last_step is None else [stint.last_step]
+    return [
+        Finding(
+            "failed",
+            "critical",
+            title,
+            advice,
+            ranks=[stint.rank],
+            steps=steps,
+            evidence="memory" if memory else "learning",
+        )
+    ]

@@ -1,0 +1,29 @@
+"""This job's GPUs had little to do while it trained."""
+
+from ... import units
+from ...run_data import RunData
+from .. import gauges, system
+from .finding import Finding, NotApplicable, NotChecked
+
+LOOKS_FOR = "idle GPUs"
+IDLE_BELOW = 30.0  # percent
+FEWEST_SAMPLES = 3
+
+
+def check(run: RunData) -> list[Finding]:
+    if not system.job_gpus(run):
+        raise NotApplicable
+    cards = gauges.gpu_samples(run, "utilization/gpu", FEWEST_SAMPLES)
+    if not cards:
+        raise NotChecked("too few samples of GPU utilisation were taken")
+    idle = [(gpu, busy.value.mean()) for gpu, busy in cards if busy.value.mean() < IDLE_BELOW]
+    if not idle:
+        return []
+    mean = sum(busy for _, busy in idle) / len(idle)
+    names = units.listing((gauges.gpu_label(run, gpu) for gpu, _ in idle), 3)
+    title = f"{names} {'was' if len(idle) == 1 else 'were'} only {units.percent(mean / 100)} busy during training."
+    if mean < 1:
+        advice = "Check that the model is on the GPU, and ask for no more GPUs than the job uses."
+    else:
+        advice = "Feed it faster or use a larger batch, and avoid .item() and .cpu() in every step."
+    return [Finding("gpu_idle", "warning", title, advice, evidence="gpu-utilization")]

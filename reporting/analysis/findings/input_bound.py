@@ -1,0 +1,59 @@
+"""The typical step waits for data."""
+
+import numpy as np
+
+from ... import units
+from ...run_data import Floats, RunData
+from ..pace import Pace, typical_rank
+from .finding import Finding, NotChecked, cost, steady_paces
+
+LOOKS_FOR = "waiting for data"
+FEWEST_STEPS = 6
+SHARE = 0.3  # of the typical step
+SHORTEST_WAIT = 0.002  # any loader takes this long to collate, so a shorter wait counts only...
+LONG_IN_ALL = 30.0  # ...where it adds up to this
+LEAST_COST = 0.4
+# With N workers that cannot keep up, every Nth step waits for all of them: (how many steps, what share of all).
+REGULAR = ((10, 0.12), (50, 0.03))
+
+_ADVICE = (
+    "Give the loader more workers (num_workers, persistent_workers=True, pin_memory=True), "
+    "decode and resize the data ahead of time, or move it to faster storage."
+)
+
+
+def check(run: RunData) -> list[Finding]:
+    measured = [pace for pace in steady_paces(run, FEWEST_STEPS) if "data" in pace.phase_names]
+    if not measured:
+        raise NotChecked("the wait for data was not timed")
+    bound = [found for pace in measured if (found := waiting(pace))]
+    if not bound:
+        return []
+    seconds = sum(total for _, _, total in bound)
+    wait, step, _ = max(bound, key=lambda found: found[2])
+    title = (
+        f"A typical step waits {units.duration(wait)} for data, {units.percent(wait / step)} of its "
+        f"{units.duration(step)}; that cost {cost(run, seconds)}."
+    )
+    return [Finding("input_bound", "warning", title, _ADVICE, seconds, "data", evidence="step-time")]
+
+
+def is_regular(waits: int, steps: int) -> bool:
+    return any(waits >= count and waits >= share * steps for count, share in REGULAR)
+
+
+def waiting(pace: Pace) -> tuple[float, float, float] | None:
+    """The typical wait, the typical step and the cost, if the job is bound by its input."""
+    # One rank's slow loader is a straggler, so this looks at what most ranks wait.
+    data: Floats = typical_rank(pace.matrix("data")).astype(float)
+    rest = float(np.median((pace.duration - pace.phases["data"])[pace.steady]))
+    steady = data[pace.steady]
+    long = steady[steady > SHARE / (1 - SHARE) * rest]
+    if 2 * len(long) <= len(steady) and not is_regular(len(long), len(steady)):
+        return None
+    ceiling = 5 * np.median(long)  # what lies above is a stall, and counted there
+    wait, total = float(np.minimum(steady, ceiling).mean()), float(np.where(data > ceiling, ceiling / 5, data).sum())
+    wait = min(wait, total / len(data))
+    if wait < SHARE * (wait + rest) or total < LEAST_COST or (wait < SHORTEST_WAIT and total < LONG_IN_ALL):
+        return None
+    return wait, wait + rest, total

@@ -1,0 +1,39 @@
+"""A signal ended the run, or its process vanished."""
+
+from ...run_data import RunData
+from .ending import at_step, last_memory, subject
+from .finding import Finding, NotApplicable
+
+LOOKS_FOR = "a kill"
+
+
+def check(run: RunData) -> list[Finding]:
+    stint = run.culprit
+    if stint is None or stint.status != "killed":
+        raise NotApplicable
+    memory = last_memory(run, stint, with_gpus=False) if stint.reason != "Ctrl-C" else ""
+    if memory:
+        advice = "It probably ran out of memory. Ask for more, or use fewer loader workers or a smaller batch."
+    elif stint.reason == "Ctrl-C":
+        advice = "To go on, resume into the same folder with start_step."
+    elif stint.reason == "SIGTERM":
+        advice = (
+            "Schedulers send this at a time limit or to pre-empt. Save a checkpoint in a SIGTERM handler, and resume."
+        )
+    else:
+        advice = (
+            "Look in the scheduler's log and in dmesg for a time limit, the out-of-memory killer or a node failure."
+        )
+    title = f"{subject(run, stint)} was killed{at_step(stint)}: {stint.reason}{memory}."
+    steps = [] if stint.last_step is None else [stint.last_step]
+    return [
+        Finding(
+            "killed",
+            "critical",
+            title,
+            advice,
+            ranks=[stint.rank],
+            steps=steps,
+            evidence="memory" if memory else "learning",
+        )
+    ]

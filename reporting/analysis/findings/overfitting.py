@@ -1,0 +1,70 @@
+"""Validation has worsened well past its best while training improves."""
+
+import numpy as np
+
+from ... import units
+from ...run_data import RunData
+from ..curves import Curve, stitched
+from ..learning import chart_of, main_pairs, whole
+from ..names import meaning
+from ..summary import known
+from .finding import Finding, NotChecked
+
+LOOKS_FOR = "overfitting"
+FEWEST_VALIDATIONS = 5
+FEWEST_PAST_BEST = 3
+WORSE_BY = {"min": 0.10, "max": 0.03}  # of the best value: a loss has more room than an accuracy
+WORSE_BY_OF_GAIN = 0.05  # of all that was gained until the best
+WORSE_BY_OF_NOISE = 4.0
+TRAINING_BETTER_BY = 0.02
+
+
+def check(run: RunData) -> list[Finding]:
+    pairs = [(pair.train_mean, pair.val) for pair in main_pairs(run) if pair.train_mean and pair.val]
+    pairs = [(train, val) for train, val in pairs if meaning(val).direction]
+    if not pairs:
+        raise NotChecked("no metric was logged for both training and validation")
+    train_name, name = pairs[0]
+    direction = meaning(name).direction or "min"
+    sign = 1 if direction == "min" else -1
+    val = stitched(run, name)
+    if len(val.value) < FEWEST_VALIDATIONS:
+        raise NotChecked("the run has too few validations")
+    badness = sign * val.value
+    best = int(np.argmin(badness))
+    if not np.isfinite(badness).all() or len(badness) - 1 - best < FEWEST_PAST_BEST:
+        return []
+    # A lucky low in a noisy curve is no level to fall from, so the noise is measured and allowed for.
+    noise = 1.4826 * np.median(np.abs(np.diff(badness[max(0, best - 1) :], 2))) / np.sqrt(6)
+    worse = np.median(badness[-max(3, len(badness) // 10) :]) - badness[best]
+    margins = WORSE_BY[direction] * abs(badness[best]), WORSE_BY_OF_GAIN * (badness[0] - badness[best])
+    level = np.median(badness[max(0, best - 2) : best + 3]) - badness[best]
+    if worse <= max(
+        *margins, WORSE_BY_OF_NOISE * noise, 1.5 * min(level, badness[best + 1 : best + 3].mean() - badness[best])
+    ):
+        return []
+    then, now = _training_then_and_now(stitched(run, train_name), val, best)
+    if not sign * (then - now) > TRAINING_BETTER_BY * abs(then) * (1 if direction == "min" else 0.25):
+        return []
+    epoch, step = whole(val.epoch[best]), whole(val.global_step[best])
+    place = f"epoch {epoch:,}" if epoch is not None and val.epoch[0] != val.epoch[-1] else f"step {val.step[best]:,}"
+    title = (
+        f"{name} was best at {place} ({units.number(val.value[best])}) and has worsened to "
+        f"{units.number(val.value[-1])}, while {train_name} improved from {units.number(then)} to {units.number(now)}."
+    )
+    advice = f"Keep the checkpoint of {place} and stop early, or add data, augmentation, dropout or weight decay."
+    seconds = known(float(val.seconds[-1] - val.seconds[best]))
+    steps = [int(val.step[best]) if step is None else step]
+    return [Finding("overfitting", "warning", title, advice, seconds, steps=steps, evidence=chart_of(run, name))]
+
+
+def _training_then_and_now(train: Curve, val: Curve, best: int) -> tuple[float, float]:
+    axes = (
+        name
+        for name in ("global_step", "epoch", "time")
+        if np.isfinite(getattr(train, name)[0] + getattr(val, name)[best])
+    )
+    axis = next(axes, "step")
+    end = max(1, int(np.searchsorted(getattr(train, axis), getattr(val, axis)[best], side="right")))
+    window = max(1, len(train.value) // len(val.value))
+    return float(train.value[max(0, end - window) : end].mean()), float(train.value[-window:].mean())

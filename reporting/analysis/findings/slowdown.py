@@ -1,0 +1,54 @@
+"""Steps get slower as the run goes on."""
+
+import numpy as np
+
+from ... import units
+from ...run_data import RunData
+from ..pace import Pace
+from .finding import Finding, cost, steady_paces
+
+LOOKS_FOR = "slowing down"
+FEWEST_STEPS = 24
+SLOWER = 1.2  # the last quarter against the first
+SLOWER_IF_SHORT = 1.5  # a machine's speed wanders more than that from one minute to the next
+SHORT_RUN = 60.0
+SMALLEST_RISE = 0.002
+LEAST_COST = 0.5
+
+
+def check(run: RunData) -> list[Finding]:
+    found = [finding for pace in steady_paces(run, FEWEST_STEPS) if (finding := _slowdown(run, pace))]
+    return sorted(found, key=lambda finding: finding.seconds or 0)[-1:]
+
+
+def _slowdown(run: RunData, pace: Pace) -> Finding | None:
+    duration, step = pace.duration[pace.steady], pace.step[pace.steady]
+    quarter, edge = len(duration) // 4, max(3, len(duration) // 20)
+    early, late = duration[:quarter], duration[-quarter:]
+    is_short = duration.sum() < SHORT_RUN
+    factor = SLOWER_IF_SHORT if is_short else SLOWER
+    # The quick steps must have slowed too, and stayed slow: interruptions alone only add slow ones.
+    levels = np.quantile([early, late], [0.1, 0.5], axis=1)
+    start, end = float(min(np.median(duration[:edge]), np.median(early))), float(np.median(duration[-edge:]))
+    if (
+        (levels[:, 1] < factor * levels[:, 0]).any()
+        or end < factor * start
+        or (is_short and end - start < SMALLEST_RISE)
+    ):
+        return None
+    blocks = np.array_split(duration, min(200, len(duration) // 3))
+    excess = np.array([(np.median(block) - start) * len(block) for block in blocks])
+    if (seconds := float(excess.sum())) < LEAST_COST:
+        return None
+    rises = {
+        name: np.median(one[pace.steady][-quarter:] - one[pace.steady][:quarter]) for name, one in pace.phases.items()
+    }
+    phase = max(rises, key=lambda name: rises[name])
+    onset = next((index for index, block in enumerate(blocks) if np.median(block) > SLOWER * start), 0)
+    title = (
+        f"Steps slowed from {units.duration(start)} to {units.duration(end)}, mostly in {phase}; "
+        f"that cost {cost(run, seconds)}."
+    )
+    advice = "Look for something that grows with each step: a list or cache, a graph kept alive, or longer inputs."
+    steps = [int(step[sum(map(len, blocks[:onset]))])]
+    return Finding("slowdown", "warning", title, advice, seconds, phase, steps=steps, evidence="step-time")

@@ -1,0 +1,76 @@
+"""What it took to reach a value."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import units
+from ..errors import ReportError
+from ..run_data import RunData
+from .curves import curves
+from .energy import gpu_joules
+from .learning import default_metric, score, whole
+from .names import check_direction, meaning, resolve
+from .summary import known
+
+
+@dataclass(frozen=True)
+class TimeToTarget:
+    step: int
+    epoch: int | None
+    seconds: float | None
+    joules: float | None
+
+
+def time_to_target(run: RunData, metric: str, target: float, direction: str | None = None) -> TimeToTarget | None:
+    """Where the mean over ranks first reached the target. Attempts add up; the time between them does not count."""
+    check_direction(direction)
+    if math.isnan(target):
+        raise ReportError("the target must be a number")
+    metric = resolve(metric, run.traces)
+    found = curves(run, metric)
+    direction = direction or meaning(metric).direction or ("min" if found[0].value[0] > target else "max")
+    for curve in found:
+        reached = np.isfinite(curve.value) & (curve.value >= target if direction == "max" else curve.value <= target)
+        if reached.any():
+            row = int(reached.argmax())
+            step, when = whole(curve.global_step[row]), float(curve.time[row])
+            joules = gpu_joules(run, until=when) if math.isfinite(when) else None
+            step = int(curve.step[row]) if step is None else step
+            return TimeToTarget(step, whole(curve.epoch[row]), known(float(curve.seconds[row])), joules)
+    return None
+
+
+@dataclass(frozen=True)
+class Target:
+    metric: str
+    value: float
+    reached: TimeToTarget | None
+    sentence: str
+
+
+def describe_target(run: RunData, metric: str | None, value: float, direction: str | None) -> Target:
+    metric = resolve(metric, run.traces) if metric else default_metric(run)
+    if metric is None:
+        raise ReportError("--target needs a metric, and none stands out in this run: name one with --metric")
+    reached = time_to_target(run, metric, value, direction)
+    if reached is None:
+        best = score(run, metric, direction).best
+        short = "" if best is None else f"; its best is {units.number(best)}"
+        return Target(metric, value, None, f"{metric} has not reached {value:g}{short}.")
+    knows_steps = math.isfinite(run.traces[metric][0].global_step[0]) or reached.epoch is None
+    place = [f"step {reached.step:,}"] * knows_steps + [f"epoch {reached.epoch}"] * (reached.epoch is not None)
+    took = [units.duration(reached.seconds)] if reached.seconds is not None else []
+    took += [f"{units.energy(reached.joules)} of GPU energy"] if reached.joules is not None else []
+    after = f", after {' and '.join(took)}" if took else ""
+    return Target(metric, value, reached, f"{metric} reached {value:g} at {', '.join(place)}{after}.")
+
+
+def goal_sentence(run: RunData) -> str:
+    goal = next((stint.goal for stint in run.stints if stint.goal), None)
+    if goal is None:
+        return ""
+    joules = gpu_joules(run, until=goal.time)
+    energy = "" if joules is None else f", with {units.energy(joules)} of GPU energy"
+    return f"Goal reached at step {goal.step:,}{energy}: {goal.message}"

@@ -1,0 +1,168 @@
+import time
+from pathlib import Path
+
+import keras
+import pytest
+import torch
+
+from collectors import Run
+from collectors.hooks.cuda import event_recorder
+from collectors.keras import TrackingCallback
+from collectors.torch import TorchHook
+from reporting import create_report, load_run, time_breakdown, time_to_target
+from reporting.cli import main
+
+from ...collectors.keras_models import X, Y, build
+from ...training import Training
+
+
+def near(seconds):
+    return pytest.approx(seconds, rel=0.2, abs=0.03)
+
+
+def test_every_second_is_booked_to_its_phase(folder):
+    delays = {"data": 0.01, "forward": 0.02, "backward": 0.03, "optimizer": 0.015, "other": 0.02}
+    training = Training(**delays, startup=0.3, validation=0.2, checkpoint=0.15, plotting=0.1).run(folder, 20, epochs=2)
+    run = load_run(folder)
+    (row,) = time_breakdown(run).to_dict("records")
+    assert row == {phase: near(seconds) for phase, seconds in training.spent.items()}
+    assert sum(row.values()) == pytest.approx(run.stints[0].seconds) == near(training.wall)
+    assert list(row) == [
+        "startup",
+        "data",
+        "forward",
+        "backward",
+        "optimizer",
+        "validation",
+        "checkpoint",
+        "plotting",
+        "other",
+    ]
+
+
+def test_nested_phases_count_once_and_pauses_leave_the_step(folder):
+    with Run(folder, system=False) as run:
+        for _ in run.iterate(range(2)):
+            with run.phase("augment"):
+                time.sleep(0.05)
+            with run.phase("validation"):
+                time.sleep(0.1)
+                with run.phase("checkpoint"):
+                    time.sleep(0.15)
+    data = load_run(folder)
+    row = time_breakdown(data).loc[0]
+    assert (row.augment, row.validation, row.checkpoint, row.sum()) == (near(0.1), near(0.2), near(0.3), near(0.6))
+    assert data.steps.duration.sum() == near(0.1)
+
+
+def test_evaluation_that_was_not_marked_is_still_validation(folder):
+    training = Training(forward=0.02)
+    model, optimizer = training.build()
+    with TorchHook(folder, model, optimizer, system=False):
+        for x, _ in training.batches(3):
+            model.train()(x).sum().backward()
+            optimizer.step()
+            with torch.no_grad():
+                for _ in range(3):
+                    time.sleep(0.02)
+                    model.eval()(x)
+    assert time_breakdown(load_run(folder)).loc[0].validation == near(3 * 0.1)
+
+
+def test_keras_on_torch_splits_data_from_callbacks_and_checkpoints(folder, tmp_path):
+    class Slow(keras.utils.PyDataset):
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, index):
+            time.sleep(0.03)
+            return X[:4], Y[:4]
+
+    pause = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: time.sleep(0.05))
+    saves = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
+    build().fit(Slow(), epochs=2, validation_data=(X, Y), callbacks=[TrackingCallback(folder), pause, saves], verbose=0)
+    run = load_run(folder)
+    assert (run.steps.data.median(), run.steps.other.median()) == pytest.approx((0.03, 0.05), rel=0.3)
+    assert (time_breakdown(run).loc[0, ["forward", "backward", "optimizer", "validation", "checkpoint"]] > 0).all()
+
+
+def test_device_events_set_the_times_and_are_never_waited_for(folder, monkeypatch):
+    class Event:
+        """A GPU that runs ten seconds behind the host until it is told to catch up. It has no `synchronize`."""
+
+        clock, done = 0.0, False
+
+        def __init__(self, enable_timing):
+            self.at = None
+
+        def record(self, stream):
+            self.at = Event.clock
+
+        def query(self):
+            return Event.done
+
+        def elapsed_time(self, later):
+            assert Event.done
+            return later.at - self.at
+
+    def gpu_work(milliseconds):
+        def launch(step):
+            Event.clock += milliseconds
+
+        return launch
+
+    for name, fake in {"Event": Event, "current_stream": str, "is_current_stream_capturing": lambda: False}.items():
+        monkeypatch.setattr(torch.cuda, name, fake)
+    training = Training(forward=gpu_work(20), backward=gpu_work(50), optimizer=gpu_work(5))
+    model, optimizer = training.build()
+    with TorchHook(folder, model, optimizer, system=False) as hook:
+        hook._steps.record_event = event_recorder("cuda:0")
+        for x, _ in hook.iterate(training.batches(4)):
+            model(x).sum().backward()
+            optimizer.step()
+        hook.flush()
+        assert load_run(folder).steps.empty
+        Event.done = True
+    steps = load_run(folder).steps
+    assert steps[["forward", "backward", "optimizer"]].to_numpy().tolist() == [[0.02, 0.05, 0.005]] * 4
+
+
+def climb(folder, start, scores):
+    with Run(folder, start_step=start, start_epoch=start, interval=0.05) as run:
+        for score in scores:
+            for _ in run.iterate([0]):
+                time.sleep(0.1)
+            run.log({"val_accuracy": score})
+
+
+def test_attempts_add_up_and_the_time_between_them_does_not_count(folder, capsys):
+    climb(folder, 0, [0.1, 0.5])
+    time.sleep(1)
+    climb(folder, 2, [float("nan"), 0.9, 0.95])
+    run = load_run(folder)
+    reached = time_to_target(run, "val_accuracy", 0.9)
+    assert (reached.step, reached.epoch, reached.joules) == (3, 3, None)
+    assert 0.4 <= reached.seconds < 0.9
+    assert time_to_target(run, "val_accuracy", 0.99) is None
+    assert time_to_target(run, "val_accuracy", 0.2, "min").step == 0
+    assert main([str(folder), "--metric", "val_accuracy", "--target", "0.9"]) == 0
+    assert "val_accuracy reached 0.9 at step 3, epoch 3" in capsys.readouterr().out
+    assert "energy" not in (folder / "report.html").read_text().split("<main>")[1].split("</main>")[0]
+    assert main([str(folder), "--metric", "val_acuracy", "--target", "0.9"]) == 2
+    assert "closest are val_accuracy" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("state", ["", "0 energy -3\n"], ids=["counter", "power"])
+def test_energy_is_that_of_this_jobs_card(folder, programs, gpus, state):
+    Path(gpus["FAKE_NVML"]).write_text(state)
+    source = """
+        from collectors import Run
+        with Run(folder, interval=0.05) as run:
+            for n in run.iterate(range(10)):
+                time.sleep(0.2)
+                run.log({"score": n})
+    """
+    programs.run(source, env=gpus | {"CUDA_VISIBLE_DEVICES": "0"})
+    reached = time_to_target(load_run(folder), "score", 4)
+    assert reached.joules == pytest.approx(250 * reached.seconds, rel=0.15)
+    assert "GPU energy</dt>" in create_report(folder).read_text()
