@@ -11,6 +11,7 @@ from .analysis.learning import score
 from .analysis.names import resolve
 from .analysis.nodes import node_summaries
 from .analysis.pace import step_stats
+from .analysis.restarts import attempts
 from .analysis.summary import summarise
 from .analysis.target import describe_target, goal_sentence
 from .html.page import run_page
@@ -57,6 +58,7 @@ class RunReport:
             "not_checked": verdict(run).not_checked,
             "time_breakdown": phase_seconds(run),
             "step_time": step_stats(run),
+            "timeline": attempts(run),
             "target": self.target,
             "nodes": node_summaries(run),
             "warnings": run.warnings,

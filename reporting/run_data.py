@@ -100,6 +100,11 @@ class Stint:
     provenance: dict[str, Any] = field(default_factory=dict)
 
 
+def worst_status(stints: list[Stint]) -> str:
+    worst_first = ["failed", "killed", "pruned", "running", "unknown", "finished"]
+    return min((stint.status for stint in stints), key=worst_first.index)
+
+
 @dataclass
 class Readings:
     """One of a node's sampled quantities, in time order."""

@@ -1,12 +1,14 @@
 """The nodes side by side, then each alone."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .. import units
 from ..analysis import system
+from ..analysis.findings import findings
 from ..analysis.nodes import NodeSummary, node_summaries
 from ..analysis.timeline import period
 from ..run_data import Readings, RunData
@@ -55,7 +57,15 @@ def nodes_view(run: RunData, payload: Payload) -> Nodes | None:
         return None
     summaries = node_summaries(run)
     if len(summaries) > SERIES_COLORS:
-        summaries = sorted(summaries, key=lambda summary: -summary.oddness)
+        accused = {rank: one.kind for one in findings(run) if len(one.ranks) <= SERIES_COLORS for rank in one.ranks}
+        summaries = [
+            replace(one, oddness=math.inf, stands_out=f"{accused[rank]} (rank {rank})".replace("_", " "))
+            if rank is not None
+            else one
+            for one in summaries
+            for rank in [next((rank for rank in one.ranks if rank in accused), None)]
+        ]
+        summaries.sort(key=lambda summary: -summary.oddness)
     builder = _Builder(run, payload, [summary.name for summary in summaries])
     shown = summaries[: SERIES_COLORS if len(summaries) <= SERIES_COLORS else 2 * _NAMED_AMONG_MANY]
     return Nodes(

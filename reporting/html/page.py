@@ -18,11 +18,12 @@ from .learning import learning_view
 from .nodes import nodes_view
 from .overview import overview
 from .payload import Payload
+from .ranks import timeline
 from .time import time_view
 from .verdict import verdict_view
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ["format", "state", "series", "axes", "plot", "stroke", "hover", "chart", "explorer", "main"]
+_SCRIPTS = ["format", "state", "series", "axes", "plot", "stroke", "hover", "chart", "heatmap", "explorer", "main"]
 
 
 def run_page(run: RunData, target: Target | None = None, refresh: float | None = None) -> str:
@@ -36,7 +37,7 @@ def run_page(run: RunData, target: Target | None = None, refresh: float | None =
         "verdict": verdict_view(run, anchors),
         "target": target,
     }
-    views |= {"learning": learning, "time": time, "nodes": nodes}
+    views |= {"learning": learning, "time": time, "timeline": timeline(run), "nodes": nodes}
     return _render("run.html", title=run.name, payload=payload, refresh=refresh, **views)
 
 

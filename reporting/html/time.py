@@ -10,6 +10,7 @@ from ..analysis.pace import paces, step_stats
 from ..run_data import PHASES, RunData, in_phase_order
 from .learning import needs_log_axis
 from .payload import Part, Payload
+from .ranks import HeatMap, heat_map
 from .views import Chart, Line, Table, Tile, series_color
 
 _MOST_BARS = 8
@@ -38,10 +39,11 @@ class Time:
     tiles: list[Tile]
     chart: Chart | None
     slowest: Table
+    heat_map: HeatMap | None = None
 
     @property
     def anchors(self) -> set[str]:
-        return {"breakdown"} | ({self.chart.id} if self.chart else set())
+        return {"breakdown"} | ({self.chart.id} if self.chart else set()) | ({"heat-map"} if self.heat_map else set())
 
 
 def time_view(run: RunData, payload: Payload) -> Time | None:
@@ -73,7 +75,13 @@ def time_view(run: RunData, payload: Payload) -> Time | None:
     ]
     columns = ["Slowest steps", "Slow in", "Rank", "Time"]
     return Time(
-        bars, legend, note, tiles, _step_chart(run, payload), Table(columns, slowest, 2).without_empty_columns()
+        bars,
+        legend,
+        note,
+        tiles,
+        _step_chart(run, payload),
+        Table(columns, slowest, 2).without_empty_columns(),
+        heat_map(run),
     )
 
 

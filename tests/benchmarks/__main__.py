@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ONLY="large_run ranks"`. Prints the tables of docs/performance.md."""
+"""`make bench`, or `make bench ONLY="large_run many_ranks"`. Prints the tables of docs/performance.md."""
 
 import importlib
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .measure import Results
 
-SUITES = ["large_run"]
+SUITES = ["large_run", "many_ranks"]
 
 missed = 0
 for name in sys.argv[1:] or SUITES:

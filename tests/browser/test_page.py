@@ -157,3 +157,31 @@ def test_a_healthy_run_says_what_was_and_was_not_checked(read, folder):
         run.log({"loss": 1})
     text = read(folder).text("#findings")
     assert "No problems found" in text and "not found: divergence" in text and "no step times were recorded" in text
+
+
+def test_ranks_show_as_a_mean_with_a_band_and_singly_on_request(read):
+    reader = read(SAMPLES / "ddp")
+    reader.pick("loss")
+    mean, (band,) = reader.line("loss")["y"], reader.plot()["sources"]["unnamed"]
+    ranks = []
+    for rank in "01":
+        reader.page.select_option("#explorer [name=rank]", rank)
+        reader.settle()
+        ranks.append(reader.line(f"loss (rank {rank})")["y"])
+    assert mean == pytest.approx([(a + b) / 2 for a, b in zip(*ranks, strict=True)])
+    assert (band["y1"], band["y2"]) == (list(map(min, *ranks)), list(map(max, *ranks)))
+
+
+def test_the_heat_map_shows_the_straggler(read):
+    reader = read(SAMPLES / "ddp")
+    assert "Rank 1 is" in reader.text("#findings")
+    reader.page.mouse.move(*reader.point("#heat-map", 0.5, 0.55))
+    assert "rank 1" in reader.text("#heat-map .tooltip") and "ms late" in reader.text("#heat-map .tooltip")
+
+
+def test_the_timeline_of_attempts(read, folder):
+    for start in (0, 6):
+        with Run(folder, start_step=start) as run:
+            for _ in run.iterate(range(10)):
+                run.log({"loss": 1})
+    assert "4 steps done twice" in read(folder).text("#attempts")

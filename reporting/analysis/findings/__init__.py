@@ -6,6 +6,7 @@ import numpy as np
 
 from ...run_data import RunData
 from . import (
+    communication_bound,
     diverged,
     failed,
     gpu_idle,
@@ -19,12 +20,13 @@ from . import (
     overhead,
     slowdown,
     stall,
+    straggler,
 )
 from .finding import Finding, NotApplicable, NotChecked
 
 _CHECKS = [
     *(failed, killed, diverged, overfitting),
-    *(input_bound, stall, overhead, slowdown, noisy_neighbour),
+    *(input_bound, stall, overhead, slowdown, noisy_neighbour, straggler, communication_bound),
     *(memory_growth, memory_pressure, gpu_idle, gpu_throttled),
 ]
 _SEVERITIES = ["critical", "warning", "info"]

@@ -38,6 +38,14 @@ def steady_paces(run: RunData, fewest: int) -> list[Pace]:
     raise NotChecked("the run has too few steps")
 
 
+def joint_paces(run: RunData, fewest: int) -> list[Pace]:
+    if len({stint.rank for stint in run.stints}) < 2:
+        raise NotApplicable
+    if joint := [pace for pace in steady_paces(run, fewest) if len(pace.stints) > 1]:
+        return joint
+    raise NotChecked("fewer than two ranks timed their steps")
+
+
 def cost(run: RunData, seconds: float) -> str:
     total = run_seconds(run)
     share = f" ({units.percent(min(1.0, seconds / total))} of the run)" if total > 0 else ""

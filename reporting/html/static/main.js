@@ -5,7 +5,8 @@ const drawn = new Set();
 
 for (const figure of document.querySelectorAll("figure.chart[id]")) {
   let chart;
-  drawers.set(figure, () => (chart ??= new LineChart(figure)).show(ownJson(figure)));
+  if (figure.id === "heat-map") drawers.set(figure, () => (chart ??= new HeatMap(figure)).draw());
+  else drawers.set(figure, () => (chart ??= new LineChart(figure)).show(ownJson(figure)));
 }
 for (const form of document.querySelectorAll("form.explorer")) {
   const explorer = new Explorer(form);

@@ -25,7 +25,8 @@ class Plot {
       lod_threshold: null,
     });
     this.axes = { x: this.addAxis("below"), y: this.addAxis("left") };
-    this.model.add_layout(new Models.Grid({ dimension: 1, axis: this.axes.y, grid_line_color: cssColor("grid") }));
+    this.grid = new Models.Grid({ dimension: 1, axis: this.axes.y, grid_line_color: cssColor("grid") });
+    this.model.add_layout(this.grid);
     // On a touch screen a drag has to scroll the page; the buttons zoom there.
     if (onZoom && !matchMedia("(pointer: coarse)").matches) this.addZoom(onZoom);
   }

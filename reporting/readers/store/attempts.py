@@ -5,10 +5,9 @@ import re
 from collections import defaultdict
 
 from ... import units
-from ...run_data import RunData, Stint
+from ...run_data import RunData, Stint, worst_status
 from .stint_log import StintLog
 
-_WORST_FIRST = ["failed", "killed", "pruned", "running", "unknown", "finished"]
 _PEER_LOST = re.compile(r"closed by peer|reset by peer|Broken pipe|NCCL|[Gg]loo|DistBackendError|DistNetworkError")
 
 Attempt = list[StintLog]
@@ -65,7 +64,7 @@ def _in_order(attempts: list[Attempt], by_rank: dict[int, list[StintLog]]) -> li
 def conclude(run: RunData) -> None:
     """Sets the run's status from its last attempt, and warns of ranks that left no record."""
     for number, stints in run.attempts.items():
-        status = min((stint.status for stint in stints), key=_WORST_FIRST.index)
+        status = worst_status(stints)
         if not (run.status in ("failed", "killed") and all(stint.only_evaluated for stint in stints)):
             run.status = status
             broken = sorted((stint for stint in stints if stint.status in ("failed", "killed")), key=_suspicion)
