@@ -69,7 +69,7 @@ class Session:
     def __init__(self, destination: Destination, options: Options, rank: int = 0) -> None:
         self.destination = destination
         self.options = options
-        self.placement = find_placement(rank)
+        self.placement = destination.place(find_placement(rank))
         self.recorder = Recorder(destination, rank_file(self.placement.rank), options.start_step, options.start_epoch)
         self.holders: list[Holder] = []
         self.node: NodeLease | None = None
@@ -137,7 +137,8 @@ class Session:
         self._first_step = recorder.steps.next_step
         if options.system:
             self.node = NodeLease(self.destination, self.placement.node, options.interval, mode, weak=True)
-            self._usage = RankUsage(options.interval) if self.placement.world_size > 1 else None
+            has_peers = self.placement.world_size > 1 or self.destination.gives_ranks
+            self._usage = RankUsage(options.interval) if has_peers else None
         if options.capture_output:
             self._capture = StreamCapture(self._output)
         self._write_status(Ending("running"))

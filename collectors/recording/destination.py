@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from ..ranks import Placement
 from ..store.writer import writer_for
 
 
@@ -19,9 +20,14 @@ class Sink(Protocol):
 
 class Destination(ABC):
     key: str  # equal for two destinations that lead to the same run folder
+    gives_ranks = False  # whether a process that believes it is alone may turn out to be one rank of many
 
     @abstractmethod
     def open(self, file_name: str) -> Sink: ...
+
+    def place(self, found: Placement) -> Placement:
+        """For a destination that knows more about the launch than the environment does."""
+        return found
 
 
 class Folder(Destination):
