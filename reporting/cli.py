@@ -1,6 +1,7 @@
 """`make-report`."""
 
 import argparse
+import gc
 import math
 import re
 import sys
@@ -44,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # parsing makes millions of short-lived containers, and no cycles
     try:
         return _make_reports(_parser().parse_args(argv))
     except (ReportError, OSError) as error:

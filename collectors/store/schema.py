@@ -37,7 +37,7 @@ def version_record() -> Record:
 
 
 def is_record(document: object) -> bool:
-    return isinstance(document, dict) and isinstance(document.get("type"), str) and "data" in document
+    return type(document) is dict and type(document.get("type")) is str and "data" in document
 
 
 def check_version(record: Record, path: object) -> None:

@@ -101,7 +101,7 @@ def stacked_bars(phases: list[str], rows: dict[str, np.ndarray]) -> list[Bar]:
                     f"{units.duration(seconds)} ({units.percent(seconds / row.sum())})",
                 )
                 for phase, color, seconds in zip(phases, colors, row, strict=True)
-                if seconds > 0
+                if seconds >= 1e-6
             ],
         )
         for label, row in rows.items()

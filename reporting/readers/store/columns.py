@@ -1,7 +1,7 @@
 """Growing numeric columns, filled from blocks and from nested records without a Python loop per value."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Container, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -16,59 +16,72 @@ from ...run_data import Floats
 
 _NAN = float("nan")
 # What a well-formed line with nonsense in it can raise.
-MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError, IndexError)
+MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError, IndexError, struct.error)
+_MOST_CHUNKS = 20_000  # of a few rows each, before their overhead is worth a copy
+
+
+def floats(cells: Sequence[Any]) -> bytes:
+    """Raises `struct.error` unless all cells are numbers. Several times quicker than NumPy or `array` on a list."""
+    return struct.pack(f"{len(cells)}d", *cells)
+
+
+def ints(cells: Sequence[Any]) -> bytes:
+    return struct.pack(f"{len(cells)}q", *cells)
 
 
 class Table:
-    """Columns of equal length. Rows are added cheaply, and `arrays` hands them over without a copy."""
+    """Columns of equal length, gathered as packed bytes. `step` holds ints, and the others floats."""
 
-    def __init__(self) -> None:
-        self._growing: dict[Any, array[Any]] = {}
+    def __init__(self, microseconds: Container[Any] = ()) -> None:
+        """The columns in `microseconds` are added as ints and handed over as seconds."""
+        self._microseconds = microseconds
+        self._chunks: list[dict[Any, bytes]] = []
         self._arrays: dict[Any, NDArray[Any]] = {}
         self._block_times: list[float] = []
-        self._block_rows: list[int] = []
 
-    def add(self, columns: dict[Any, Any]) -> None:
-        if not self._growing:
-            self._growing = {name: array(column.typecode) for name, column in columns.items()}
-        for name, column in columns.items():
-            self._growing[name] += column
+    def add(self, columns: dict[Any, bytes]) -> None:
+        self._chunks.append(columns)
+        if len(self._chunks) > _MOST_CHUNKS and len(self._chunks) > len(self._arrays.get("time", ())) // 100:
+            self.arrays()
 
-    def add_block(self, block: Record, columns: dict[Any, Any]) -> None:
+    def add_block(self, block: Record, columns: dict[Any, bytes]) -> None:
         """Adds the columns beside the block's own `step`, `epoch` and `time`. A malformed block adds nothing."""
-        gaps = array("q", block["gaps_ns"])
-        rows, start = len(gaps), float(block["timestamp"])
-        if any(len(column) != rows for column in columns.values()):
+        gaps, start = ints(block["gaps_ns"]), float(block["timestamp"])
+        if columns and set(map(len, columns.values())) != {len(gaps)}:
             raise ValueError("its columns differ in length")
-        if rows:
-            step, epoch = _counters("q", block["step"], rows), _counters("d", block.get("epoch"), rows)
-            self.add({"step": step, "epoch": epoch, "time": gaps, **columns})
+        if rows := len(gaps) // 8:
+            step, epoch = _steps(block["step"], rows), _epochs(block.get("epoch"), rows)
             self._block_times.append(start)
-            self._block_rows.append(rows)
+            self.add({"step": step, "epoch": epoch, "time": gaps, **columns})
 
     def arrays(self) -> dict[Any, NDArray[Any]]:
-        for name, column in self._growing.items():
-            new = np.frombuffer(column, np.int64 if column.typecode == "q" else np.float64)
-            if name == "time" and self._block_rows:
-                new = self._times(new)
+        for name in self._chunks[0] if self._chunks else ():
+            parts = [chunk[name] for chunk in self._chunks]
+            new: NDArray[Any] = np.frombuffer(b"".join(parts), np.int64 if name == "step" else np.float64)
+            if name == "time" and self._block_times:
+                new = self._times(new.view(np.int64), [len(part) // 8 for part in parts])
+            elif name in self._microseconds:
+                new = new.view(np.int64) / 1e6
             self._arrays[name] = np.concatenate([self._arrays[name], new]) if name in self._arrays else new
-        self._growing, self._block_times, self._block_rows = {}, [], []
+        self._chunks, self._block_times = [], []
         return self._arrays
 
-    def _times(self, gaps: NDArray[Any]) -> Floats:
+    def _times(self, gaps: NDArray[Any], rows: list[int]) -> Floats:
         offsets = np.cumsum(gaps)
-        firsts = np.cumsum([0, *self._block_rows[:-1]])
-        offsets -= np.repeat(offsets[firsts], self._block_rows)
-        return np.repeat(self._block_times, self._block_rows) + offsets / 1e9
+        offsets -= np.repeat(offsets[np.cumsum([0, *rows[:-1]])], rows)
+        return np.repeat(self._block_times, rows) + offsets / 1e9
 
 
-def _counters(typecode: str, packed: Any, rows: int) -> Any:
-    if type(packed) in (int, type(None)):
-        return array(typecode, [_NAN if packed is None and typecode == "d" else packed]) * rows
-    if type(packed) is dict and rows > 100 and typecode == "q":
-        return array("q", np.arange(packed["from"], packed["from"] + rows, dtype=np.int64).tobytes())
-    counters = unpack(packed, rows)
-    return array(typecode, [_NAN if cell is None else cell for cell in counters] if typecode == "d" else counters)
+def _steps(packed: Any, rows: int) -> bytes:
+    if type(packed) is dict:
+        return (np.arange(rows) + np.int64(packed["from"])).tobytes()
+    return ints(unpack(packed, rows))
+
+
+def _epochs(packed: Any, rows: int) -> bytes:
+    if packed is None or type(packed) is int:
+        return floats([_NAN if packed is None else packed]) * rows
+    return floats([_NAN if cell is None else cell for cell in unpack(packed, rows)])
 
 
 def is_number(cell: Any) -> bool:
@@ -83,8 +96,8 @@ def leaves(
     The last value at each path that is neither a number nor a dict goes to `texts`.
     """
     try:
-        numbers = array("d", cells)
-    except (TypeError, OverflowError):
+        numbers = floats(cells)
+    except (struct.error, OverflowError):
         pass
     else:
         yield path, rows, numbers

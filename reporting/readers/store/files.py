@@ -1,5 +1,6 @@
 """The two kinds of store in a run folder. Each keeps what it has read, and `update` reads what was appended."""
 
+import sys
 from array import array
 from collections.abc import Callable
 from pathlib import Path
@@ -74,6 +75,8 @@ class RankFile(StoreFile):
         super().update()
         if self._latest and self._latest.process_is_gone():
             super().update()  # it may have closed in good order since the read above
+        for stint in self.stints.values():
+            stint.pack()
 
     def _add(self, record: Record) -> None:
         if record["type"] == "param":
@@ -105,13 +108,16 @@ class NodeFile(StoreFile):
         self._tables: dict[str, Table] = {}
         self._rows: dict[str, list[Any]] = {}
 
+    def update(self) -> None:
+        super().update()
+        self._digest()
+
     @property
     def info(self) -> dict[str, Any]:
         tags = (self.tags.get(name) for name in ("device_info", "host_info"))
         return {key: value for tag in tags if isinstance(tag, dict) for key, value in tag.items()}
 
     def readings(self) -> dict[str, Readings]:
-        self._digest()
         time, mode = np.array(self._times), np.array(self._modes, object)
         found = {}
         for name, table in self._tables.items():
@@ -136,7 +142,7 @@ class NodeFile(StoreFile):
         first, self._pending = len(self._times), []
         self._times.extend(times)
         for sample in samples:
-            self._modes.append(str(sample.pop("execution_mode", "")))
+            self._modes.append(sys.intern(str(sample.pop("execution_mode", ""))))
             sample.pop("name", None)
         for path, rows, numbers in leaves(samples, None, {}):
             name = "/".join(path)

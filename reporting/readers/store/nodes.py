@@ -1,7 +1,6 @@
 """Joins node files, and what ranks recorded of themselves, into one set of readings per node."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -42,13 +41,13 @@ def _in_time_order(parts: list[Readings]) -> Readings:
 
 def add_rank_usage(readings: dict[str, Readings], logs: list[StintLog]) -> None:
     """The sampler sees one rank. This job's figure for the node is the sum over all of the node's ranks."""
-    usages: list[dict[str, Any]] = [usage for log in logs if (usage := log.usage.arrays())]
+    usages = [np.frombuffer(bytes(log.usage)).reshape(-1, 3).T for log in logs if log.usage]
     if len({log.rank for log in logs}) < 2 or not usages:
         return
     if memory := readings.get("memory/job"):
-        total = sum(np.interp(memory.time, use["time"], use["memory"], left=0, right=0) for use in usages)
+        total = sum(np.interp(memory.time, time, mib, left=0, right=0) for time, _, mib in usages)
         readings["memory/job"] = Readings(memory.time, np.maximum(memory.value, total), memory.mode)
     if cpu := readings.get("cpu/percent"):
-        seconds = sum(np.interp(cpu.time, use["time"], use["cpu_seconds"]) for use in usages)
+        seconds = sum(np.interp(cpu.time, time, used) for time, used, _ in usages)
         percent = 100 * np.diff(seconds) / np.maximum(np.diff(cpu.time), 1e-6)
         readings["cpu/percent"] = Readings(cpu.time, np.maximum(cpu.value, np.append(0, percent)), cpu.mode)

@@ -1,8 +1,8 @@
 """Gathers the records of one rank in one attempt, and decides how it ended."""
 
 import math
+import struct
 import time
-from array import array
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from collectors.store.schema import OUTPUT_TAIL_CHARS, SILENCE_SECONDS, Record
 
 from ... import units
 from ...run_data import Goal, Span, StepTimes, Stint
-from .columns import Table
+from .columns import Table, floats, ints
 from .values import Values
 
+_USAGE = struct.Struct("3d")
 _STATUSES = frozenset({"running", "finished", "failed", "killed", "pruned"})
 
 
@@ -23,7 +24,7 @@ class StintLog:
     def __init__(self, rank: int) -> None:
         self.rank = rank
         self.values = Values()
-        self.usage = Table()
+        self.usage = bytearray()  # rows of time, CPU seconds and MiB
         self.name: str | None = None
         self.launch = ""
         self.restart = 0
@@ -38,7 +39,7 @@ class StintLog:
         self._only_evaluated = True
         self._last_step: int | None = None
         self._doing: Span | None = None
-        self._steps: dict[tuple[str, ...], Table] = {}
+        self._steps: dict[frozenset[Any], Table] = {}
         self._step_times: StepTimes | None = None
         self._spans: list[Span] = []
         self._idle: list[Span] = []
@@ -61,6 +62,11 @@ class StintLog:
                 self.seen = when
             if math.isnan(self.start):
                 self.start = float(record["timestamp"]) - self._lead_time(record)
+
+    def pack(self) -> None:
+        """Turns what was gathered into arrays, which take less memory."""
+        self._build_steps()
+        self.values.traces()
 
     def process_is_gone(self) -> bool:
         return self._opened is not None and self._process is not None and is_alive(self._process) is False
@@ -162,10 +168,12 @@ class StintLog:
         self._doing = span if phase != "other" and span.duration > 0 else None
 
     def _on_steps(self, record: Record) -> None:
-        columns: dict[Any, Any] = {"samples": array("d", record["samples"])}
-        for phase, microseconds in record["data"].items():
-            columns[phase,] = array("d", (np.frombuffer(array("q", microseconds), np.int64) / 1e6).tobytes())
-        self._steps.setdefault(tuple(sorted(record["data"])), Table()).add_block(record, columns)
+        columns: dict[Any, bytes] = {(phase,): ints(column) for phase, column in record["data"].items()}
+        phases = frozenset(columns)
+        if phases not in self._steps:
+            self._steps[phases] = Table(microseconds=phases)
+        columns["samples"] = floats(record["samples"])
+        self._steps[phases].add_block(record, columns)
         self._note_step(unpack(record["step"], len(record["gaps_ns"]))[-1])
 
     def _on_spans(self, record: Record) -> None:
@@ -192,8 +200,8 @@ class StintLog:
         self._output = (before + record["data"]["text"])[-OUTPUT_TAIL_CHARS:]
 
     def _on_usage(self, record: Record) -> None:
-        row = {"time": record["timestamp"], **{name: record["data"][name] for name in ("cpu_seconds", "memory")}}
-        self.usage.add({name: array("d", [value]) for name, value in row.items()})
+        data = record["data"]
+        self.usage += _USAGE.pack(record["timestamp"], data["cpu_seconds"], data["memory"])
 
     def _on_provenance(self, record: Record) -> None:
         self._provenance[str(record["name"])] = dict(record["data"])

@@ -1,14 +1,15 @@
 """The logged values of one attempt in one file."""
 
-from array import array
+import struct
 from typing import Any
 
 import numpy as np
 
+from collectors.store.encoding import as_step
 from collectors.store.schema import Record
 
 from ...run_data import Trace
-from .columns import Table, leaves
+from .columns import Table, floats, leaves
 
 _NAN = float("nan")
 _BATCH = 20_000
@@ -31,8 +32,8 @@ class Values:
         mixed = []
         for name, column in block["data"].items():
             try:
-                numbers[record, name] = array("d", column)
-            except (TypeError, OverflowError):
+                numbers[record, name] = floats(column)
+            except (struct.error, OverflowError):
                 mixed.append((name, list(column)))
         self._table(True, tuple(numbers)).add_block(block, numbers)
         if mixed:
@@ -45,7 +46,7 @@ class Values:
                 self._add_cells(record, (name,), column, {**at, "global_step": at["step"].astype(float)})
 
     def add_record(self, record: Record) -> None:
-        name, step = str(record["name"]), array("q", [int(record.get("step") or 0)])[0]
+        name, step = str(record["name"]), as_step(record.get("step") or 0)
         summary = name == "epoch_log" or name in _CALLS
         row = (
             step,
@@ -83,10 +84,7 @@ class Values:
 
         texts: dict[tuple[str, ...], Any] = {}
         for leaf, rows, numbers in leaves(cells, None, texts, path):
-            positions = {
-                name: array("q" if name == "step" else "d", (column if rows is None else column[rows]).tobytes())
-                for name, column in at.items()
-            }
+            positions = {name: (column if rows is None else column[rows]).tobytes() for name, column in at.items()}
             self._table(False, (key_of(leaf),)).add({**positions, key_of(leaf): numbers})
         self.texts |= {key_of(leaf): text for leaf, text in texts.items()}
 
