@@ -1,11 +1,22 @@
 """Reads run folders afterwards, anywhere, and turns them into a report."""
 
 from .analysis.breakdown import time_breakdown
+from .analysis.comparison.ranking import compare
 from .analysis.findings import findings
 from .analysis.findings.finding import Finding
 from .analysis.target import time_to_target
-from .readers import load_run
+from .readers import load_run, load_runs
 from .report import create_report
 from .run_data import RunData
 
-__all__ = ["Finding", "RunData", "create_report", "findings", "load_run", "time_breakdown", "time_to_target"]
+__all__ = [
+    "Finding",
+    "RunData",
+    "compare",
+    "create_report",
+    "findings",
+    "load_run",
+    "load_runs",
+    "time_breakdown",
+    "time_to_target",
+]

@@ -1,87 +1,48 @@
-"""Ties reading, analysis and the page together."""
+"""From paths to the right kind of report."""
 
-from dataclasses import asdict, dataclass
+import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from . import units
-from .analysis.breakdown import phase_seconds
-from .analysis.findings import findings, verdict
-from .analysis.learning import score
-from .analysis.names import resolve
-from .analysis.nodes import node_summaries
-from .analysis.pace import step_stats
-from .analysis.restarts import attempts
-from .analysis.summary import summarise
-from .analysis.target import describe_target, goal_sentence
-from .html.page import run_page
-from .html.verdict import all_clear
+from .comparison_report import ComparisonReport
+from .errors import ReportError
 from .output import write_atomically
-from .readers import PathLike, load_run
-from .run_data import RunData
-
-JSON_VERSION = 1
-_TOP_FINDINGS = 3
-_FINDING_KEYS = ("kind", "severity", "title", "advice", "seconds", "phase", "ranks", "steps")
+from .readers import Loader, PathLike
+from .run_report import Options, RunReport
 
 
-@dataclass
-class Options:
-    metric: str | None = None
-    direction: str | None = None
-    target: float | None = None
+def build_report(loader: Loader, paths: list[Path], options: Options) -> RunReport | ComparisonReport:
+    if not paths:
+        raise ReportError("no folder was given")
+    if options.checks and options.baseline is None:
+        raise ReportError("--check needs a --baseline to compare with")
+    runs = loader.load_all(paths)
+    problems = list(loader.problems)
+    title = paths[0].resolve().name if len(paths) == 1 else "Comparison"
+    if options.baseline is not None:
+        title = f"{title} against {options.baseline.resolve().name}"
+        return ComparisonReport(title, runs, loader.load_all([options.baseline]), options, problems)
+    if len(runs) > 1:
+        return ComparisonReport(title, runs, [], options, problems)
+    runs[0].warnings += problems
+    return RunReport(runs[0], options)
 
 
-class RunReport:
-    def __init__(self, run: RunData, options: Options) -> None:
-        self.run = run
-        self.target = None
-        if options.target is not None:
-            self.target = describe_target(run, options.metric, options.target, options.direction)
-        elif options.metric:
-            resolve(options.metric, run.traces)
-        self.is_live = run.status == "running"
-
-    def html(self, refresh: float | None = None) -> str:
-        return run_page(self.run, self.target, refresh)
-
-    def numbers(self) -> dict[str, Any]:
-        """What `--json` writes. docs/report.md lists the keys."""
-        run = self.run
-        return {
-            "version": JSON_VERSION,
-            **asdict(summarise(run)),
-            "params": run.params,
-            "metrics": {name: score(run, name) for name in run.traces},
-            "findings": [{key: getattr(one, key) for key in _FINDING_KEYS} for one in findings(run)],
-            "checked": verdict(run).checked,
-            "not_checked": verdict(run).not_checked,
-            "time_breakdown": phase_seconds(run),
-            "step_time": step_stats(run),
-            "timeline": attempts(run),
-            "target": self.target,
-            "nodes": node_summaries(run),
-            "warnings": run.warnings,
-        }
-
-    def lines(self) -> list[str]:
-        summary = summarise(self.run)
-        took = "" if summary.duration is None else f", {units.duration(summary.duration)}"
-        details = [self.target.sentence if self.target else "", goal_sentence(self.run), all_clear(self.run)]
-        for finding in findings(self.run)[:_TOP_FINDINGS]:
-            details += [f"{finding.severity}: {finding.title}", f"  {finding.advice}"]
-        details += [f"note: {text}" for text in self.run.warnings[:5]]
-        return [f"{summary.name}: {summary.status}{took}", *(f"  {text}" for text in details if text)]
-
-
-def report_path(folder: Path, output: PathLike | None) -> Path:
+def report_path(paths: list[Path], output: PathLike | None) -> Path:
     if output is not None:
         return Path(output) / "report.html" if Path(output).is_dir() else Path(output)
-    return (folder if folder.is_dir() else folder.parent) / "report.html"
+    if len(paths) > 1:
+        return Path.cwd() / "report.html"
+    return (paths[0] if paths[0].is_dir() else paths[0].parent) / "report.html"
 
 
-def create_report(folder: PathLike, output: PathLike | None = None) -> Path:
-    """Writes `report.html` into the folder, or to `output`, and returns its path."""
-    path = report_path(Path(folder), output)
-    write_atomically(path, RunReport(load_run(folder), Options()).html(), "-o")
+def create_report(folder: PathLike | Iterable[PathLike], output: PathLike | None = None) -> Path:
+    """Writes `report.html` into the folder, or to `output`, and returns its path.
+
+    A folder of runs gives a comparison, and so does a list of folders, which is written to the working directory.
+    """
+    paths = [Path(folder)] if isinstance(folder, str | os.PathLike) else [Path(one) for one in folder]
+    page = build_report(Loader(), paths, Options()).html()
+    path = report_path(paths, output)
+    write_atomically(path, page, "-o")
     return path

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,13 @@ PHASES = (
 def unknown(length: int) -> Floats:
     """A column of NaN that takes no memory."""
     return np.broadcast_to(np.float64("nan"), length)
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}/") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
+    return flat
 
 
 def in_phase_order(names: Any) -> list[str]:
@@ -131,6 +139,8 @@ class RunData:
     stints: list[Stint] = field(default_factory=list)
     culprit: Stint | None = None  # the rank whose end ended the run
     source: str = ""
+    path: Path | None = None
+    objective: tuple[str | None, str | None] | None = None  # a study's own metric and direction
     _memo: dict[Any, Any] = field(default_factory=dict)
 
     def memo(self, key: Any, compute: Callable[[], T]) -> T:

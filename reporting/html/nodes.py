@@ -11,9 +11,9 @@ from ..analysis import system
 from ..analysis.findings import findings
 from ..analysis.nodes import NodeSummary, node_summaries
 from ..analysis.timeline import period
-from ..run_data import Readings, RunData
+from ..run_data import Readings, RunData, flatten
 from .payload import Part, Payload
-from .views import SERIES_COLORS, Chart, Choice, Explorer, Line, Table, as_text, flatten, series_color
+from .views import SERIES_COLORS, Chart, Choice, Explorer, Line, Table, as_text, series_color
 
 _NAMED_AMONG_MANY = 3
 _BAND_POINTS = 600

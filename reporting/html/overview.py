@@ -8,9 +8,9 @@ from .. import units
 from ..analysis.learning import main_pairs
 from ..analysis.summary import Summary
 from ..analysis.target import goal_sentence
-from ..run_data import RunData
+from ..run_data import RunData, flatten
 from .learning import score_table, where_best
-from .views import Table, Tile, as_text, flatten
+from .views import Table, Tile, as_text
 
 _HEADLINE_SCORES = 2
 

@@ -4,16 +4,22 @@ import dataclasses
 import functools
 import importlib.util
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from .. import units
+from ..analysis.comparison.outcome import Outcome
 from ..analysis.findings import findings
 from ..analysis.summary import summarise
 from ..analysis.target import Target
 from ..run_data import RunData
+from .comparison.board import board
+from .comparison.figures import parallel_coordinates, parameter_figures, scaling_figure
+from .comparison.tables import scaling_table, seed_table, side_by_side
 from .learning import learning_view
 from .nodes import nodes_view
 from .overview import overview
@@ -21,9 +27,23 @@ from .payload import Payload
 from .ranks import timeline
 from .time import time_view
 from .verdict import verdict_view
+from .views import as_text
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ["format", "state", "series", "axes", "plot", "stroke", "hover", "chart", "heatmap", "explorer", "main"]
+_SCRIPTS = [
+    "format",
+    "state",
+    "series",
+    "axes",
+    "plot",
+    "stroke",
+    "hover",
+    "chart",
+    "heatmap",
+    "explorer",
+    "board",
+    "main",
+]
 
 
 def run_page(run: RunData, target: Target | None = None, refresh: float | None = None) -> str:
@@ -39,6 +59,35 @@ def run_page(run: RunData, target: Target | None = None, refresh: float | None =
     }
     views |= {"learning": learning, "time": time, "timeline": timeline(run), "nodes": nodes}
     return _render("run.html", title=run.name, payload=payload, refresh=refresh, **views)
+
+
+def comparison_page(title: str, outcome: Outcome, warnings: list[str], refresh: float | None = None) -> str:
+    payload = Payload()
+    return _render(
+        "comparison.html",
+        payload,
+        title=title,
+        refresh=refresh,
+        outcome=outcome,
+        census=census(outcome),
+        warnings=warnings,
+        board=board(outcome, payload),
+        constant=[(name, as_text(value)) for name, value in outcome.ranking.constant.items()],
+        constant_names=set(outcome.ranking.constant),
+        figures=[] if outcome.baselines else parameter_figures(outcome),
+        parallel=parallel_coordinates(outcome),
+        seeds=None if outcome.baselines else seed_table(outcome),
+        scaling_figure=scaling_figure(outcome),
+        scaling_table=scaling_table(outcome),
+        sides=side_by_side(outcome),
+    )
+
+
+def census(outcome: Outcome) -> str:
+    entries = outcome.ranking.entries
+    counts = Counter(entry.run.status for entry in entries if entry.run.status != "unknown")
+    parts = [f"{amount:,} {status}" for status, amount in counts.most_common()]
+    return units.count(len(entries), "run") + (f" ({', '.join(parts)})" if parts else "")
 
 
 def notebook_summary(run: RunData) -> str:

@@ -12,13 +12,13 @@ from ..analysis.curves import Curve
 from ..analysis.thinning import share_out, thin
 from ..run_data import Floats
 
-# Points for each pool of series, at about 14 bytes a point: a base, an addition for each series, and a cap.
+# Points for each pool of series, at about 14 bytes a point: a base, an addition for each line, and a cap.
 _BUDGETS = {
     "metrics": (80_000, 250, 400_000),
-    "ranks": (20_000, 10_000, 150_000),
+    "ranks": (20_000, 150, 200_000),
     "steps": (12_000, 0, 12_000),
     "nodes": (12_000, 100, 100_000),
-    "runs": (40_000, 2_000, 400_000),
+    "runs": (40_000, 200, 330_000),
 }
 _FEWEST_POINTS = 16
 _EXACT_UP_TO = 2000  # longer series are stored in 32 bits where that does not change the picture
@@ -61,7 +61,7 @@ class Payload:
         for pool, (base, each, most) in _BUDGETS.items():
             members = [parts for its_pool, parts in self._series if its_pool == pool]
             lengths = [len(part.value) for parts in members for part in parts]
-            points[pool] = share_out(lengths, min(most, base + each * len(members)), _FEWEST_POINTS)
+            points[pool] = share_out(lengths, min(most, base + each * len(lengths)), _FEWEST_POINTS)
         return [_encode(parts, points[pool]) for pool, parts in self._series]
 
 

@@ -78,13 +78,6 @@ def series_color(index: int) -> str:
     return f"series-{index % SERIES_COLORS}"
 
 
-def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flatten(value, f"{prefix}{key}/") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat
-
-
 def as_text(value: Any, most: int = 5000) -> str:
     """A parameter exactly as it was given: rounding would hide what was set."""
     text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)

@@ -1,42 +1,85 @@
 """From files to `RunData`."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from collectors.store.schema import NODE_FILE, RANK_FILE
 
-from ..errors import NothingToRead
+from .. import units
+from ..errors import NothingToRead, ReportError
 from ..progress import ReadProgress
 from ..run_data import RunData
+from .discovery import discover
+from .source import Source
 from .store.folder import StoreFolder
 
 PathLike = str | os.PathLike[str]
 
 
 class Loader:
-    """Remembers what it has read, so that loading a growing run again is cheap."""
+    """With `keep`, it remembers what it has read, so that loading growing runs again takes only what was appended."""
 
-    def __init__(self, progress: ReadProgress | None = None) -> None:
+    def __init__(self, progress: ReadProgress | None = None, keep: bool = False) -> None:
+        self.problems: list[str] = []
         self._progress = progress
-        self._folder = StoreFolder(progress.advance if progress else None)
+        self._keep = keep
+        self._folders: dict[Path, StoreFolder] = {}
 
-    def files(self, path: Path) -> list[Path]:
-        if not path.is_dir():
-            raise NothingToRead(f"{path} does not exist" if not path.exists() else f"{path} is not a run folder")
-        files = sorted(
-            file for file in path.iterdir() if RANK_FILE.fullmatch(file.name) or NODE_FILE.fullmatch(file.name)
-        )
-        if not files:
+    def sources(self, path: Path) -> list[Source]:
+        if not path.exists():
+            raise NothingToRead(f"{path} does not exist")
+        self.problems = []
+        found = list(discover(path, self._find, self.problems))
+        if not found:
             raise NothingToRead(f"no run in {path}: looked for logs.json, *host.json and *devices.json")
-        return files
+        return found
 
     def load(self, path: Path) -> RunData:
-        files = self.files(path)
+        found = self.sources(path)
+        found = [source for source in found if source.path == path] or found
+        if len(found) > 1:
+            names = units.listing((source.path.name for source in found), 3)
+            raise ReportError(f"{path} holds {len(found):,} runs ({names}): name one, or use load_runs")
+        return self._read(found[0])
+
+    def load_all(self, paths: Iterable[Path]) -> list[RunData]:
+        """Among several runs, one that cannot be read is listed with the cause as its warning."""
+        sources = list({source.path.resolve(): source for path in paths for source in self.sources(path)}.values())
         if self._progress:
-            self._progress.total = sum(file.stat().st_size for file in files if file.is_file())
-        return self._folder.read(path.resolve().name, files)
+            self._progress.total += sum(file.stat().st_size for source in sources for file in source.files)
+        runs, errors = [], []
+        for source in sources:
+            try:
+                runs.append(self._read(source))
+            except (ReportError, OSError) as error:
+                errors.append(error)
+                runs.append(RunData(source.path.resolve().name, warnings=[str(error)], path=source.path))
+        if errors and len(errors) == len(sources):
+            raise errors[0]
+        return runs
+
+    def _read(self, source: Source) -> RunData:
+        run = source.read()
+        run.path = source.path
+        return run
+
+    def _find(self, folder: Path, files: list[Path], folders: list[Path]) -> list[Source]:
+        stores = [file for file in files if RANK_FILE.fullmatch(file.name) or NODE_FILE.fullmatch(file.name)]
+        return [Source(folder, stores, lambda: self._read_stores(folder, stores))] if stores else []
+
+    def _read_stores(self, folder: Path, stores: list[Path]) -> RunData:
+        reader = self._folders.get(folder) or StoreFolder(self._progress.advance if self._progress else None)
+        if self._keep:
+            self._folders[folder] = reader
+        return reader.read(folder.resolve().name, stores)
 
 
 def load_run(path: PathLike) -> RunData:
     """Reads one run. What cannot be read is listed in its `warnings`, and no file is changed."""
     return Loader().load(Path(path))
+
+
+def load_runs(path: PathLike) -> list[RunData]:
+    """Reads every run at or under the path."""
+    return Loader().load_all([Path(path)])

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from collectors import Run
+from collectors import Run, Tracker
 from collectors.ranks import find_placement
 from reporting import create_report, load_run
 from reporting.analysis.restarts import attempts
@@ -48,7 +48,7 @@ def test_an_initialised_process_group_outranks_them_all(programs):
 
 def test_one_process_samples_the_node_and_the_figure_covers_all_ranks(programs, folder):
     source = """
-        from collectors import Run
+        from collectors import Run, Tracker
         with Run(folder, interval=0.1):
             ballast = b"x" * 100 * 2**20
             print("ready")
@@ -123,3 +123,10 @@ def test_a_rank_that_missed_a_restart_is_placed_by_the_launchers_count(folder, r
     for rank, restart in [(0, 0), (0, 1), (1, 1)]:
         rank_run(folder, rank, 2, TORCHELASTIC_RUN_ID="job", TORCHELASTIC_RESTART_COUNT=restart)
     assert [(stint.attempt, stint.rank) for stint in load_run(folder).stints] == [(0, 0), (1, 0), (1, 1)]
+
+
+def test_one_tasks_retry_does_not_hide_anothers_failure(folder):
+    for rank, error in [(0, OSError("lost")), (1, OSError("lost")), (1, None)]:
+        Tracker([], "task", rank, output_dir=folder).__exit__(None, error, None)
+    run = load_run(folder)
+    assert (run.status, run.culprit.rank, run.warnings) == ("failed", 0, [])

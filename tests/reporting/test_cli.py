@@ -109,7 +109,7 @@ def test_loading_again_reads_only_what_was_appended(folder):
     from reporting.readers import Loader
 
     progress = ReadProgress()
-    loader = Loader(progress)
+    loader = Loader(progress, keep=True)
     with Run(folder, interval=0.05) as run:
         for part in range(3):
             for n in run.iterate(range(5000)):

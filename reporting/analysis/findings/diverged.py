@@ -23,6 +23,10 @@ _ADVICE = (
 
 
 def check(run: RunData) -> list[Finding]:
+    return run.memo("diverged", lambda: _look(run))
+
+
+def _look(run: RunData) -> list[Finding]:
     losses = [name for name, traces in run.traces.items() if meaning(name).is_loss and traces[0].per != "call"]
     losses = [name for name in losses if meaning(name).is_quality]
     if not losses:
@@ -33,6 +37,14 @@ def check(run: RunData) -> list[Finding]:
     main = next((pair.train or pair.val for pair in main_pairs(run) if (pair.train or pair.val) in losses), None)
     finding = _exploded(run, main) if main else None
     return [finding] if finding else []
+
+
+def has_diverged(run: RunData) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            return any(finding.severity == "critical" for finding in check(run))
+    except NotChecked:
+        return False
 
 
 def _steps(curve: Curve, rows: np.ndarray) -> list[int]:

@@ -60,6 +60,7 @@ class LineChart {
 
   extent() {
     const ends = this.strokes.flatMap(({ data }) => [data.x[0], data.x.at(-1)]).concat(this.spec.covers ?? []);
+    if (!ends.length) return [0, 1];
     const [low, high] = [Math.min(...ends), Math.max(...ends)];
     return low === high ? [low - 1, high + 1] : padded([low, high], 0.015);
   }

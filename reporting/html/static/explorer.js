@@ -3,9 +3,9 @@
 const MOST_OVERLAID = 40;
 const SERIES_COLORS = 8;
 
-// Keeps a form's x, log, smooth and rank controls in the URL, and calls `redraw` when they change.
+// Keeps a form's view controls in the URL, and calls `redraw` when they change.
 function bindControls(form, chart, redraw) {
-  for (const name of ["x", "log", "smooth", "rank"]) {
+  for (const name of ["metric", "x", "log", "smooth", "rank"]) {
     const control = form.elements[name];
     if (!control) continue;
     const key = `${form.id}.${name}`;

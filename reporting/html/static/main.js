@@ -13,6 +13,12 @@ for (const form of document.querySelectorAll("form.explorer")) {
   drawers.set(form, () => explorer.draw());
 }
 
+const leaderboard = document.getElementById("leaderboard");
+if (leaderboard) {
+  const board = new Board(leaderboard);
+  if (board.overlay) drawers.set(board.overlay, () => board.draw());
+}
+
 let drawing = Promise.resolve();
 
 // One at a time, with a paint between, so that the first chart shows without waiting for the others.
@@ -59,7 +65,9 @@ document.addEventListener("click", (event) => {
   if (!target) return;
   event.preventDefault();
   target.closest("details")?.setAttribute("open", "");
-  target.scrollIntoView();
+  document.querySelector(".run-summary.shown")?.classList.remove("shown");
+  target.classList.toggle("shown", target.matches(".run-summary"));
+  target.scrollIntoView({ block: target.matches(".run-summary") ? "nearest" : "start" });
   target.tabIndex = -1;
   target.focus({ preventScroll: true });
 });

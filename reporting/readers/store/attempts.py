@@ -63,7 +63,11 @@ def _in_order(attempts: list[Attempt], by_rank: dict[int, list[StintLog]]) -> li
 
 def conclude(run: RunData) -> None:
     """Sets the run's status from its last attempt, and warns of ranks that left no record."""
+    independent: dict[int, Stint] = {}
     for number, stints in run.attempts.items():
+        if all(stint.world_size == 1 for stint in stints):  # tasks that retry one by one, so the others still count
+            independent |= {stint.rank: stint for stint in stints}
+            stints = list(independent.values())
         status = worst_status(stints)
         if not (run.status in ("failed", "killed") and all(stint.only_evaluated for stint in stints)):
             run.status = status

@@ -71,10 +71,17 @@ def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> N
     on_node: dict[str, list[StintLog]] = defaultdict(list)
     for number, attempt in enumerate(attempts):
         for log in sorted(attempt, key=lambda log: log.rank):
-            stint = log.build(superseded=number < len(attempts) - 1)
+            is_last = number == len(attempts) - 1 or (log.world_size == 1 and log is by_rank[log.rank][-1])
+            stint = log.build(superseded=not is_last)
             stint.attempt, stint.node = number, hosts.get(log.node, log.node)
             run.stints.append(stint)
             run.name = log.name or run.name
+            if aim := stint.provenance.get("objective"):
+                direction = aim.get("direction")
+                run.objective = (
+                    str(aim["metric"]) if aim.get("metric") else None,
+                    direction if direction in ("min", "max") else None,
+                )
             placed.append((log, number))
             on_node[stint.node].append(log)
     _add_values(run, placed + [(log, len(attempts) - 1) for log in guests])

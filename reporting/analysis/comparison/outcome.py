@@ -1,0 +1,119 @@
+"""Everything that a comparison concludes, in numbers and in sentences."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import units
+from ...run_data import RunData
+from ..target import TimeToTarget, time_to_target
+from .gate import Check
+from .ranking import Entry, Ranking, identity, rank
+from .scaling import ScalePoint, scaling
+from .seeds import BOOKKEEPING, Group, margin_and_spread, seed_groups
+
+_LABEL_PARAMS = 3
+
+
+@dataclass
+class Outcome:
+    ranking: Ranking
+    groups: list[Group]
+    scaling: list[ScalePoint]
+    target: float | None
+    reached: dict[str, TimeToTarget | None]
+    baselines: list[RunData] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def telling(self) -> list[str]:
+        """The differing parameters that are choices, rather than names or consequences of other ones."""
+        differing = self.ranking.differing
+        chosen = [name for name in differing if not BOOKKEEPING.search(name)]
+        return [
+            name for name in chosen if name != "global_batch_size" or not {"batch_size", "num_replicas"} & set(chosen)
+        ]
+
+    @property
+    def within_spread(self) -> bool | None:
+        if len(self.groups) < 2:
+            return True if self.groups else None
+        margin, spread = margin_and_spread(self.groups)
+        return margin <= spread
+
+    def winner_sentence(self) -> str:
+        ranking, winner = self.ranking, self.ranking.winner
+        if winner is None or winner.best is None:
+            return "No run has a usable score, so there is no winner."
+        others = [entry for entry in ranking.entries[1:] if entry.best is not None and not entry.diverged]
+        sentence = f"{winner.name} wins with {ranking.metric} {units.number(winner.best)}"
+        if others and others[0].best is not None:
+            tie = others[0].best == winner.best
+            sentence += f", {'level with' if tie else 'ahead of'} {others[0].name} ({units.number(others[0].best)})"
+        if apart := settings(winner.params, self._sets_apart(winner, others)[: _LABEL_PARAMS + 1]):
+            sentence += f"; it used {apart}"
+        unfinished = {
+            "failed": "it then failed",
+            "killed": "it was then killed",
+            "pruned": "it was then pruned",
+            "running": "it is still running",
+        }
+        return sentence + (f", but {unfinished[winner.run.status]}." if winner.run.status in unfinished else ".")
+
+    def choice_sentence(self) -> str:
+        ranking = self.ranking
+        best = "lowest" if ranking.direction == "min" else "highest"
+        return f"Ranked by the {best} {ranking.metric}: {ranking.why}." if ranking.metric else ""
+
+    def trust_sentence(self) -> str:
+        if not self.groups:
+            return ""
+        leader = self.groups[0]
+        if len(self.groups) == 1:
+            return f"These runs differ only in their seed, so the lead is within the spread: {mean_text(leader)}."
+        margin, spread = margin_and_spread(self.groups)
+        who = (
+            f"Over seeds, {settings(leader.params, list(leader.params)[:_LABEL_PARAMS])} leads with {mean_text(leader)}"
+        )
+        relation = "is within the spread between seeds" if self.within_spread else "exceeds the spread between seeds"
+        ending = ", so it may be luck." if self.within_spread else "."
+        return f"{who}. Its margin of {units.number(margin)} {relation} ({units.number(spread)}){ending}"
+
+    def labels(self) -> list[str]:
+        """Each entry's label in charts: what differs, with the name where that is not enough."""
+        telling = self.telling[:_LABEL_PARAMS]
+        texts = [settings(entry.params, telling) for entry in self.ranking.entries]
+        counts = Counter(texts)
+        return [
+            text if text and counts[text] == 1 else f"{entry.name} {text}".strip()
+            for entry, text in zip(self.ranking.entries, texts, strict=True)
+        ]
+
+    def _sets_apart(self, winner: Entry, others: list[Entry]) -> list[str]:
+        """First those in which it differs from the runner-up."""
+        rival = others[0].params if others else {}
+        return sorted(self.telling, key=lambda name: identity(winner.params.get(name)) == identity(rival.get(name)))
+
+
+def judge(runs: list[RunData], metric: str | None, direction: str | None, target: float | None) -> Outcome:
+    ranking = rank(runs, metric, direction)
+    reached = {
+        entry.name: time_to_target(entry.run, entry.metric, target, ranking.direction) if entry.metric else None
+        for entry in ranking.entries
+        if target is not None
+    }
+    return Outcome(ranking, seed_groups(ranking), scaling(ranking), target, reached)
+
+
+def short(value: Any) -> str:
+    text = f"{value:.3g}" if type(value) is float else str(value)
+    return text if len(text) <= 40 else text[:39] + "…"
+
+
+def settings(params: dict[str, Any], names: list[str]) -> str:
+    return ", ".join(f"{name}={short(params[name])}" for name in names if name in params)
+
+
+def mean_text(group: Group) -> str:
+    spread = "" if group.spread is None else f" ± {units.number(group.spread)}"
+    return f"{units.number(group.mean)}{spread} (n = {group.n})"

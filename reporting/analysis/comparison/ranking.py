@@ -1,0 +1,147 @@
+"""Which run won, by which metric, and in which parameters the runs differ."""
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ...run_data import RunData, flatten
+from ..findings.diverged import has_diverged
+from ..learning import Score, default_metric, score
+from ..names import check_direction, meaning, resolve
+from ..summary import known, throughput
+from ..timeline import run_seconds
+
+_COLUMNS = ["status", "best", "last", "duration", "samples_per_sec"]
+
+
+@dataclass
+class Entry:
+    name: str
+    run: RunData
+    params: dict[str, Any]
+    metric: str | None  # this run's name for the metric
+    score: Score | None
+    diverged: bool
+
+    @property
+    def best(self) -> float | None:
+        return self.score.best if self.score else None
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its score may stand for its parameters."""
+        return self.best is not None and not self.diverged and self.run.status not in ("failed", "killed", "pruned")
+
+
+@dataclass
+class Ranking:
+    metric: str | None
+    direction: str
+    why: str  # how the two were chosen
+    entries: list[Entry]
+    differing: list[str]
+    constant: dict[str, Any]
+
+    @property
+    def winner(self) -> Entry | None:
+        return next((entry for entry in self.entries[:1] if entry.best is not None and not entry.diverged), None)
+
+
+def compare(runs: Iterable[RunData], metric: str | None = None, direction: str | None = None) -> pd.DataFrame:
+    """A row for each run, ranked by `best`, except that a run that diverged never comes first."""
+    ranking = rank(list(runs), metric, direction)
+    rows = [
+        [
+            entry.run.status,
+            entry.best,
+            entry.score.last if entry.score else None,
+            known(run_seconds(entry.run)),
+            throughput(entry.run),
+            *(entry.params.get(name) for name in ranking.differing),
+        ]
+        for entry in ranking.entries
+    ]
+    columns = _COLUMNS + [f"params/{name}" if name in _COLUMNS else name for name in ranking.differing]
+    table = pd.DataFrame(rows, pd.Index([entry.name for entry in ranking.entries], name="run"), columns)
+    table = table.astype(dict.fromkeys(_COLUMNS[1:], float))
+    table.attrs |= {"metric": ranking.metric, "direction": ranking.direction}
+    return table
+
+
+def rank(runs: list[RunData], metric: str | None, direction: str | None) -> Ranking:
+    check_direction(direction)
+    metric, direction, why = _choose(runs, metric, direction)
+    entries = []
+    for name, run in zip(unique_names(runs), runs, strict=True):
+        own = own_name(run, metric) if metric else None
+        result = score(run, own, direction) if own else None
+        diverged = has_diverged(run) or (result is not None and not math.isfinite(result.last))
+        entries.append(Entry(name, run, flatten(run.params), own, result, diverged))
+    sign = 1 if direction == "min" else -1
+    entries.sort(key=lambda entry: math.inf if entry.best is None else sign * entry.best)
+    if winner := next((entry for entry in entries if entry.best is not None and not entry.diverged), None):
+        entries.sort(key=lambda entry: entry is not winner)
+    # A run that could not be read has no parameters, which does not make them differ.
+    described = [entry.params for entry in entries if entry.params]
+    names = list(dict.fromkeys(name for params in described for name in params))
+    differing = [name for name in names if len({identity(params.get(name)) for params in described}) > 1]
+    constant = {name: described[0].get(name) for name in names if name not in differing}
+    return Ranking(metric, direction, why, entries, differing, constant)
+
+
+def identity(value: Any) -> Any:
+    """Equal for equal parameters: 1 and 1.0 are, NaN and NaN are, and 1 and True are not."""
+    if type(value) in (int, float) and value == value:
+        return value
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def own_name(run: RunData, metric: str) -> str | None:
+    """Keras's `epoch/val_loss` and another tool's `val_loss` are the same thing."""
+    return next(
+        (name for name in (metric, f"epoch/{metric}", metric.removeprefix("epoch/")) if name in run.traces), None
+    )
+
+
+def unique_names(runs: list[RunData]) -> list[str]:
+    counts = Counter(run.name for run in runs)
+    paths = [os.path.abspath(run.path) if run.path else None for run in runs]
+    root = os.path.commonpath([path for path in paths if path] or ["."])
+    names, used = [], Counter[str]()
+    for run, path in zip(runs, paths, strict=True):
+        name = os.path.relpath(path, root) if counts[run.name] > 1 and path and path != root else run.name
+        used[name] += 1
+        names.append(name if used[name] == 1 else f"{name} ({used[name]})")
+    return names
+
+
+def _choose(runs: list[RunData], metric: str | None, direction: str | None) -> tuple[str | None, str, str]:
+    names = dict.fromkeys(name for run in runs for name in run.traces)
+    aims = Counter(run.objective for run in runs if run.objective)
+    aim, aim_direction = aims.most_common(1)[0][0] if aims else (None, None)
+    if metric is not None:
+        metric, why = resolve(metric, names), "as asked"
+    elif aim and any(own_name(run, aim) for run in runs):
+        metric, why = aim, "the study's objective"
+    else:
+        votes = Counter(name for run in runs if (name := default_metric(run)))
+        votes = votes or Counter(name for run in runs for name in run.traces)
+        metric = max(votes, key=lambda name: (meaning(name).split == "val", votes[name]), default=None)
+        why = "the main validation metric" if metric and meaning(metric).split == "val" else "the main metric"
+    by_name = meaning(metric).direction if metric else None
+    if direction:
+        return metric, direction, f"{why}; the direction was given"
+    if aim_direction and (metric == aim or not by_name):
+        return metric, aim_direction, f"{why}, in the study's direction"
+    return (
+        metric,
+        by_name or "min",
+        f"{why}; "
+        + ("the direction follows from its name" if by_name else "the direction is a guess, so set --direction"),
+    )

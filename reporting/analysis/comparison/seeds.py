@@ -1,0 +1,51 @@
+"""Runs that differ only in their seed, and whether the leader's margin is more than luck."""
+
+import re
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from .ranking import Entry, Ranking, identity
+
+SEED = re.compile(r"(^|[/_.-])(seed|random_state)$|^seed[_-]", re.IGNORECASE)
+# Names and places differ between any two runs, and change nothing.
+BOOKKEEPING = re.compile(r"(^|/)(run_?name|run_?id|trial_?(name|id)|(output|logging|log|save)_?dir)$", re.IGNORECASE)
+
+
+@dataclass
+class Group:
+    params: dict[str, Any]
+    runs: list[str]
+    n: int
+    mean: float
+    spread: float | None  # the sample standard deviation
+
+
+def families(entries: list[Entry], names: list[str]) -> list[list[Entry]]:
+    """The entries, grouped by their values of these parameters."""
+    grouped: dict[tuple[Any, ...], list[Entry]] = {}
+    for entry in entries:
+        grouped.setdefault(tuple(identity(entry.params.get(name)) for name in names), []).append(entry)
+    return list(grouped.values())
+
+
+def seed_groups(ranking: Ranking) -> list[Group]:
+    """Best mean first. Empty unless some setting was run with several seeds."""
+    if not any(SEED.search(name) for name in ranking.differing):
+        return []
+    settings = [name for name in ranking.differing if not SEED.search(name) and not BOOKKEEPING.search(name)]
+    groups = []
+    for members in families([entry for entry in ranking.entries if entry.is_sound], settings):
+        scores = [entry.best for entry in members if entry.best is not None]
+        spread = statistics.stdev(scores) if len(scores) > 1 else None
+        params = {name: members[0].params.get(name) for name in settings}
+        groups.append(Group(params, [entry.name for entry in members], len(scores), statistics.mean(scores), spread))
+    groups.sort(key=lambda group: group.mean, reverse=ranking.direction == "max")
+    return groups if any(group.n > 1 for group in groups) else []
+
+
+def margin_and_spread(groups: list[Group]) -> tuple[float, float]:
+    """The leading group's lead over the next, and the spread to hold it against."""
+    spreads = [group.spread for group in groups[:2] if group.spread is not None]
+    spreads = spreads or [statistics.median(group.spread for group in groups if group.spread is not None)]
+    return abs(groups[0].mean - groups[1].mean), max(spreads)

@@ -1,0 +1,1 @@
+"""View models of the page that compares runs."""
