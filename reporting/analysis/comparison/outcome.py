@@ -10,7 +10,7 @@ from ..target import TimeToTarget, time_to_target
 from .gate import Check
 from .ranking import Entry, Ranking, identity, rank
 from .scaling import ScalePoint, scaling
-from .seeds import BOOKKEEPING, Group, margin_and_spread, seed_groups
+from .seeds import BOOKKEEPING, SEED, Group, margin_and_spread, seed_groups
 
 _LABEL_PARAMS = 3
 
@@ -92,7 +92,8 @@ class Outcome:
     def _sets_apart(self, winner: Entry, others: list[Entry]) -> list[str]:
         """First those in which it differs from the runner-up."""
         rival = others[0].params if others else {}
-        return sorted(self.telling, key=lambda name: identity(winner.params.get(name)) == identity(rival.get(name)))
+        chosen = [name for name in self.telling if not SEED.search(name)] or self.telling
+        return sorted(chosen, key=lambda name: identity(winner.params.get(name)) == identity(rival.get(name)))
 
 
 def judge(runs: list[RunData], metric: str | None, direction: str | None, target: float | None) -> Outcome:

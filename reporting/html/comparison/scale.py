@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from ... import units
 from ...analysis.comparison.outcome import short
 
 _LOG_FROM = 20  # the ratio of the largest value to the smallest
@@ -54,10 +53,7 @@ class Scale:
             return [Tick(self.place(text), short(text)[:16]) for text in shown]
         places = [self.place(value) for value in self._distinct[: _MOST_TICKS + 1]]
         if len(places) <= _MOST_TICKS and all(b - a > 12 for a, b in pairwise(places)):
-            return [
-                Tick(at, short(value) if type(value) is int else units.number(value))
-                for at, value in zip(places, self._distinct, strict=True)
-            ]
+            return [Tick(at, short(value)) for at, value in zip(places, self._distinct, strict=True)]
         return [Tick(self.place(value), f"{value:,.6g}") for value in self._round_values()]
 
     def _round_values(self) -> list[float]:

@@ -96,7 +96,7 @@ class Board {
     for (const row of this.rows) row.node.hidden = !conditions.every((holds) => holds(row));
     for (const mark of this.marks) mark.classList.toggle("filtered-out", this.rows[mark.dataset.run].node.hidden);
     const listed = this.rows.filter((row) => !row.node.hidden).length;
-    this.form.querySelector("output").value = conditions.length ? `${grouped(listed)} of ${grouped(this.rows.length)} runs` : "";
+    this.form.querySelector("output").value = `${conditions.length ? `${grouped(listed)} of ` : ""}${grouped(this.rows.length)} runs`;
   }
 
   draw() {
