@@ -1,0 +1,107 @@
+"""`trial_run`: a run folder for each trial of an Optuna study."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .ending import Ending
+from .run import Run
+from .store.schema import rank_file
+from .trouble import needs_extra
+
+with needs_extra("optuna"):
+    import optuna
+
+__all__ = ["trial_run"]
+
+# The deprecated `suggest_uniform` and its kin call these.
+_SUGGESTIONS = ["suggest_float", "suggest_int", "suggest_categorical"]
+
+
+class _TrialRun(Run):
+    def __init__(self, output_dir: Path, params: Mapping[str, Any] | None, **run_options: Any) -> None:
+        super().__init__(output_dir, params, **run_options)
+        self.output_dir = output_dir  # for other collectors to join
+
+
+@contextlib.contextmanager
+def trial_run(
+    output_dir: str | os.PathLike[str], trial: Any, params: Mapping[str, Any] | None = None, **run_options: Any
+) -> Iterator[_TrialRun]:
+    """Yields a `Run` in the trial's own sub-folder of `output_dir`, which is `run.output_dir`.
+
+    Records the trial's parameters, the study's direction, what `trial.report` is given, and pruning.
+    """
+    if not isinstance(output_dir, str | os.PathLike):
+        raise TypeError(
+            f"output_dir must be the path of a folder, not {type(output_dir).__name__}: each trial gets a sub-folder"
+        )
+    if not isinstance(trial, optuna.trial.BaseTrial):
+        raise TypeError(f"trial must be an Optuna trial, not {type(trial).__name__}")
+    study = getattr(trial, "study", None)  # a FixedTrial has none
+    metric = ((study and study.metric_names) or ["objective"])[0]
+    started = str(trial.datetime_start)
+    with _TrialRun(_folder(Path(output_dir), trial.number, started), params, **run_options) as run:
+        run._session.describe("trial", {"number": trial.number, "started": started})
+        if study:
+            direction = "max" if study.directions[0] == optuna.study.StudyDirection.MAXIMIZE else "min"
+            run._session.describe("objective", {"metric": metric, "direction": direction})
+        try:
+            with _watching(trial, run, metric):
+                yield run
+        except optuna.TrialPruned as pruned:
+            run._end(Ending("pruned", str(pruned).partition("\n")[0][:300] or "stopped early by Optuna"))
+            raise
+
+
+def _folder(root: Path, number: int, started: str) -> Path:
+    """Every study counts from 0, and another study's trial must not pass for an earlier attempt of this one."""
+    for copy in itertools.count(1):
+        folder = root / (f"trial_{number:03}" + (f"_{copy}" if copy > 1 else ""))
+        store = folder / rank_file(0)
+        if not store.is_file() or started.encode() in store.read_bytes():
+            break
+    return folder
+
+
+@contextlib.contextmanager
+def _watching(trial: Any, run: Run, metric: str) -> Iterator[None]:
+    """Optuna has no hook inside a trial, so this one object's methods are wrapped for the time being."""
+    recorded: set[str] = set()
+    reported: set[int] = set()
+    report = trial.report
+
+    def record_params() -> None:
+        if (params := trial.params).keys() - recorded:
+            recorded.update(params)
+            run.log_params(params)
+            run.flush()  # the parameters that get a trial killed are the ones to know
+
+    def recording(suggest: Callable[..., Any]) -> Callable[..., Any]:
+        def suggest_and_record(*args: Any, **kwargs: Any) -> Any:
+            value = suggest(*args, **kwargs)
+            record_params()
+            return value
+
+        return suggest_and_record
+
+    def report_and_record(value: float, step: int) -> None:
+        report(value, step)
+        if int(step) not in reported:  # Optuna too keeps a step's first value
+            reported.add(int(step))
+            run.log({metric: float(value)}, int(step))
+
+    wrappers = {name: recording(getattr(trial, name)) for name in _SUGGESTIONS} | {"report": report_and_record}
+    shadowed = {name: vars(trial)[name] for name in wrappers if name in vars(trial)}
+    record_params()
+    vars(trial).update(wrappers)
+    try:
+        yield
+    finally:
+        for name in wrappers:
+            vars(trial).pop(name, None)
+        vars(trial).update(shadowed)
+        record_params()

@@ -1,0 +1,118 @@
+"""`TuneCallback`: writes a run folder for each trial, on the driver."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ray.tune import Callback
+from ray.tune.result import AUTO_RESULT_KEYS
+
+from ..ending import _MAX_TRACEBACK_CHARS, FINISHED, Ending
+from ..ranks import Placement
+from ..recording.destination import Folder
+from ..run import Run
+from ..trouble import warn_once
+from .experiment import Experiment
+
+_BOOKKEEPING = {*AUTO_RESULT_KEYS, "done", "should_checkpoint", "trial_id", "experiment_id", "experiment_tag"}
+
+
+class TuneCallback(Callback):
+    """Records each trial's config, results and ending in its own sub-folder of `output_dir`."""
+
+    def __init__(self, output_dir: str | os.PathLike[str]) -> None:
+        if not isinstance(output_dir, str | os.PathLike):
+            raise TypeError(f"output_dir must be the path of a folder, not {type(output_dir).__name__}")
+        self._root = Path(Folder(output_dir).key)
+        self._runs: dict[str, Run] = {}
+        self._experiment: Experiment | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_runs": {}, "_experiment": None}
+
+    def setup(self, *args: Any, **info: Any) -> None:
+        self._experiment = None  # one callback may serve several experiments in turn
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        if run := self._runs.get(trial.trial_id):
+            run.log_params(trial.config)  # a scheduler may change the config of a paused trial
+        else:
+            self._run_of(trial)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        if run := self._run_of(trial):
+            objective = self._find_experiment().metric
+            values = {name: value for name, value in result.items() if name not in _BOOKKEEPING or name == objective}
+            try:
+                run.log(values, result.get("training_iteration"))
+            except (TypeError, ValueError):  # a trial may report a `training_iteration` of its own
+                run.log(values)
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        pruner = self._find_experiment().pruner_of(trial)
+        self._end(trial, Ending("pruned", f"stopped early by {pruner}") if pruner else FINISHED)
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._end(trial, _failure_of(trial))
+
+    def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._end(trial, _failure_of(trial))
+
+    def on_experiment_end(self, trials: list[Any], **info: Any) -> None:
+        # Tune calls no hook for the trials that it ends along with the experiment.
+        planned = self._experiment is not None and self._experiment.met_stop_condition
+        for trial in trials:
+            if trial.trial_id not in self._runs:
+                continue
+            if trial.status == "ERROR":
+                self._end(trial, _failure_of(trial))
+            else:
+                self._end(trial, FINISHED if planned else Ending("killed", "the experiment ended first"))
+
+    def _find_experiment(self) -> Experiment:
+        # Not in `setup`, which is called before Tune has restored its own state.
+        self._experiment = self._experiment or Experiment()
+        return self._experiment
+
+    def _run_of(self, trial: Any) -> Run | None:
+        if trial.trial_id not in self._runs:
+            experiment = self._find_experiment()
+            try:
+                run = Run(_TrialFolder(self._root / f"trial_{trial.trial_id}"), system=False)
+            except OSError as error:
+                warn_once((self._root, "trial"), f"a trial is not being recorded: {error}")
+                return None
+            self._runs[trial.trial_id] = run
+            run.log_params(trial.config)
+            if experiment.metric or experiment.mode:
+                run._session.describe("objective", {"metric": experiment.metric, "direction": experiment.mode})
+        return self._runs[trial.trial_id]
+
+    def _end(self, trial: Any, ending: Ending) -> None:
+        if run := self._run_of(trial):  # a trial can fail without having started
+            del self._runs[trial.trial_id]
+            run._end(ending)
+
+
+class _TrialFolder(Folder):
+    def place(self, found: Placement) -> Placement:
+        # The driver's node and rank are not the trial's.
+        return dataclasses.replace(found, rank=0, world_size=1, node="", launch="", restart=0)
+
+
+def _failure_of(trial: Any) -> Ending:
+    try:
+        # The driver's own copy: `trial.get_error()` reads the storage, which may not have it yet.
+        failures = Path(trial.error_file).read_text(errors="replace")
+    except (OSError, TypeError):
+        return Ending("failed", "Tune kept no traceback")
+    latest = re.split(r"(?m)^Failure # \d+ .*\n", failures)[-1]
+    text = re.sub(r"\x1b\[[\d;]*m", "", latest).strip()
+    # The exception is the first unindented line after the last frame. A dead worker has no frames.
+    raised = re.findall(r'(?m)^ +File ".*\n(?: .*\n)*(\S.*)', text)
+    reason = raised[-1] if raised else text.partition("\n")[0]
+    return Ending("failed", reason[:300], text[-_MAX_TRACEBACK_CHARS:])
