@@ -25,6 +25,11 @@ def describe_program() -> dict[str, Any]:
     return {"versions": versions, "command": mask_command([str(part) for part in sys.argv]), "git_commit": commit}
 
 
+def describe_command(command: list[str]) -> dict[str, Any]:
+    """For a program seen from outside, which may use another Python or none."""
+    return {"versions": {"runfolio": _own_version()}, "command": mask_command(command), "git_commit": git_commit(".")}
+
+
 @functools.cache
 def _own_version() -> str:
     try:

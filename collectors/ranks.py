@@ -16,6 +16,7 @@ _RANK_AND_SIZE = [
 ]
 _LAUNCH_IDS = ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"]
 _RESTART_COUNTS = ["TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"]
+COMMANDS_VARIABLE = "RUNFOLIO_WITHIN"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Placement:
 
 def node_name() -> str:
     return os.environ.get("RUNFOLIO_NODE") or platform.node() or "host"
+
+
+def enclosing_commands() -> list[str]:
+    """The attempts of the `record-run` commands that this process runs inside, outermost first."""
+    return [attempt for attempt in os.environ.get(COMMANDS_VARIABLE, "").split(",") if attempt]
 
 
 def find_placement(default_rank: int = 0) -> Placement:

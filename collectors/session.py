@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from .ending import FINISHED, TERMINATED, Ending, ending_of, last_uncaught
 from .output import OutputTail, StreamCapture
 from .provenance import describe_program
-from .ranks import find_placement
+from .ranks import enclosing_commands, find_placement
 from .recording.destination import Destination
 from .recording.recorder import Recorder
 from .sigterm import SigtermGuard
@@ -85,6 +85,8 @@ class Session:
         self._sigterms = self._first_step = 0
         self._stale_error: BaseException | None = None
         start = dataclasses.asdict(self.placement) | {"name": options.name, "process": this_process()}
+        if within := enclosing_commands():
+            start["within"] = within
         self.recorder.note("attempt", "start", start, identity=True, step=options.start_step)
         self.describe("program", describe_program())
         if options.system and self.placement.world_size > 1 and (uuids := visible_uuids()):

@@ -98,6 +98,7 @@ class Stint:
     reason: str | None = None
     error: str | None = None
     silent: bool = False  # it ended without a word
+    suspicion: tuple[int, float] | None = None  # where ranks share their command's status, the lowest is the culprit
     only_evaluated: bool = False
     last_step: int | None = None
     steps: StepTimes | None = None
@@ -136,6 +137,7 @@ class RunData:
     texts: dict[str, Any] = field(default_factory=dict)  # the last of each logged value that is not a number
     tags: dict[str, Any] = field(default_factory=dict)
     readings: dict[str, dict[str, Readings]] = field(default_factory=dict)
+    memory_peaks: dict[str, float] = field(default_factory=dict)  # node -> bytes, as the kernel counted them
     stints: list[Stint] = field(default_factory=list)
     culprit: Stint | None = None  # the rank whose end ended the run
     source: str = ""

@@ -95,8 +95,8 @@ def _add_io(usage: Usage, process: psutil.Process) -> None:
 class RankUsage:
     """One rank's share of its node's load. The node's sampler sees only the process that it runs in."""
 
-    def __init__(self, interval: float) -> None:
-        self._tree = ProcessTree()
+    def __init__(self, interval: float, include_self: bool = True) -> None:
+        self._tree = ProcessTree(include_self)
         self._interval = interval
         self._due = 0.0
 

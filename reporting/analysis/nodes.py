@@ -41,6 +41,12 @@ def node_summaries(run: RunData) -> list[NodeSummary]:
     return run.memo("nodes", lambda: _compare([_summarise(run, node) for node in run.nodes]))
 
 
+def peak_memory(run: RunData, node: str) -> float | None:
+    """Samples add up the job's processes; the kernel's count misses no spike, but is of one process."""
+    peaks = (system.peak(run, node, "memory/job"), run.memory_peaks.get(node))
+    return max((peak for peak in peaks if peak is not None), default=None)
+
+
 def _summarise(run: RunData, node: str) -> NodeSummary:
     def over_cards(reduce: Callable[..., float | None], field: str) -> list[float]:
         found = (reduce(run, node, f"{gpu.key}/{field}") for gpu in system.job_gpus(run, node))
@@ -52,7 +58,7 @@ def _summarise(run: RunData, node: str) -> NodeSummary:
         ranks=sorted({stint.rank for stint in run.stints if stint.node == node}),
         job_cores=system.mean(run, node, "cpu/percent"),
         node_load=None if load is None else load / 100,
-        peak_memory=system.peak(run, node, "memory/job"),
+        peak_memory=peak_memory(run, node),
         memory_limit=system.memory_limit(run, node),
         gpu_utilization=sum(busy) / len(busy) / 100 if busy else None,
         peak_gpu_memory=max(over_cards(system.peak, "memory/used"), default=None),

@@ -10,6 +10,7 @@ from . import system
 from .curves import last_value
 from .energy import gpu_joules
 from .learning import Score, main_pairs, score
+from .nodes import peak_memory
 from .timeline import period, run_seconds
 
 MAIN_QUANTITIES = 6
@@ -57,7 +58,7 @@ def summarise(run: RunData) -> Summary:
         epochs=max((int(epoch) + 1 for epoch in epochs if math.isfinite(epoch)), default=None),
         hardware=hardware(run),
         samples_per_sec=throughput(run),
-        peak_memory=_highest([system.peak(run, node, "memory/job") for node in run.nodes]),
+        peak_memory=_highest([peak_memory(run, node) for node in run.nodes]),
         peak_gpu_memory=_highest(
             [system.peak(run, gpu.node, f"{gpu.key}/memory/used") for gpu in system.job_gpus(run)]
         ),

@@ -71,7 +71,7 @@ def conclude(run: RunData) -> None:
         status = worst_status(stints)
         if not (run.status in ("failed", "killed") and all(stint.only_evaluated for stint in stints)):
             run.status = status
-            broken = sorted((stint for stint in stints if stint.status in ("failed", "killed")), key=_suspicion)
+            broken = sorted((stint for stint in stints if stint.status in ("failed", "killed")), key=suspicion)
             run.culprit = broken[0] if broken else None
             run.error = next((stint.error for stint in broken if stint.error), None)
         size, present = max(stint.world_size for stint in stints), {stint.rank for stint in stints}
@@ -85,8 +85,10 @@ def conclude(run: RunData) -> None:
             )
 
 
-def _suspicion(stint: Stint) -> tuple[int, float]:
+def suspicion(stint: Stint) -> tuple[int, float]:
     """One rank's end makes the others fail, or gets them terminated. Causes sort before such effects."""
+    if stint.suspicion:
+        return stint.suspicion
     if stint.status == "failed":
         return 2 if _PEER_LOST.search(stint.reason or "") else 0, stint.end
     return 1 if stint.silent else 3, stint.end

@@ -73,7 +73,7 @@ class RankFile(StoreFile):
 
     def update(self) -> None:
         super().update()
-        if self._latest and self._latest.process_is_gone():
+        if any(log.process_is_gone() for log in self.stints.values() if log is self._latest or log.is_command):
             super().update()  # it may have closed in good order since the read above
         for stint in self.stints.values():
             stint.pack()

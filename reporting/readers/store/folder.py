@@ -1,14 +1,20 @@
 """Reads a run folder into `RunData`. Reading it again takes only what was appended."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from collectors.store.schema import NODE_FILE, RANK_FILE, StoreError
 
 from ...errors import NothingToRead, ReportError
-from ...run_data import RunData
+from ...run_data import RunData, Trace
+from ...units import MIB
 from .attempts import align, conclude
+from .commands import join_commands
 from .files import NodeFile, RankFile, StoreFile
 from .nodes import add_nodes, add_rank_usage
 from .stint_log import StintLog
@@ -66,6 +72,10 @@ def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> N
         (by_rank[file.rank] if RANK_FILE.fullmatch(file.path.name) else guests).extend(logs)
     if not any(by_rank.values()):
         by_rank[0], guests = guests[:1], guests[1:]
+    for log in (log for logs in by_rank.values() for log in logs if log.peak_memory > 0):
+        node = hosts.get(log.node, log.node)
+        run.memory_peaks[node] = max(run.memory_peaks.get(node, 0.0), log.peak_memory * MIB)
+    by_rank = join_commands(by_rank)
     attempts = align(by_rank)
     placed = []
     on_node: dict[str, list[StintLog]] = defaultdict(list)
@@ -82,18 +92,30 @@ def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> N
                     str(aim["metric"]) if aim.get("metric") else None,
                     direction if direction in ("min", "max") else None,
                 )
-            placed.append((log, number))
+            placed += [(part, log.rank, number) for part in log.parts()]
             on_node[stint.node].append(log)
-    _add_values(run, placed + [(log, len(attempts) - 1) for log in guests])
+    _add_values(run, placed + [(log, log.rank, len(attempts) - 1) for log in guests])
     for node, logs in on_node.items():
         add_rank_usage(run.readings.get(node, {}), logs)
 
 
-def _add_values(run: RunData, placed: list[tuple[StintLog, int]]) -> None:
-    found = [(log, attempt, log.values.traces()) for log, attempt in placed]
-    names = metric_names(list({key: None for log, _, traces in found for key in (*traces, *log.values.texts)}))
-    for log, attempt, traces in found:
+def _add_values(run: RunData, placed: list[tuple[StintLog, int, int]]) -> None:
+    found = [(log, rank, attempt, log.values.traces()) for log, rank, attempt in placed]
+    names = metric_names(list({key: None for log, *_, traces in found for key in (*traces, *log.values.texts)}))
+    pieces: dict[tuple[str, int, int, str], list[Trace]] = defaultdict(list)
+    for log, rank, attempt, traces in found:
         for key, trace in traces.items():
-            trace.rank, trace.attempt = log.rank, attempt
-            run.traces.setdefault(names[key], []).append(trace)
+            trace.rank, trace.attempt = rank, attempt
+            pieces[names[key], rank, attempt, trace.per].append(trace)
         run.texts |= {names[key]: text for key, text in log.values.texts.items()}
+    for (name, *_), parts in pieces.items():
+        run.traces.setdefault(name, []).append(_joined(parts))
+
+
+def _joined(parts: list[Trace]) -> Trace:
+    """Collectors that follow each other inside one command log into one trace."""
+    if len(parts) == 1:
+        return parts[0]
+    names = ("step", "time", "value", "epoch", "global_step")
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return dataclasses.replace(parts[0], **columns)

@@ -23,6 +23,10 @@ _STATUSES = frozenset({"running", "finished", "failed", "killed", "pruned"})
 class StintLog:
     def __init__(self, rank: int) -> None:
         self.rank = rank
+        self.id = ""
+        self.is_command = False  # written by record-run
+        self.within: list[str] = []
+        self.peak_memory = 0.0  # MiB
         self.values = Values()
         self.usage = bytearray()  # rows of time, CPU seconds and MiB
         self.name: str | None = None
@@ -67,6 +71,10 @@ class StintLog:
         """Turns what was gathered into arrays, which take less memory."""
         self._build_steps()
         self.values.traces()
+
+    def parts(self) -> list["StintLog"]:
+        """The logs whose values belong to this stint."""
+        return [self]
 
     def process_is_gone(self) -> bool:
         return self._opened is not None and self._process is not None and is_alive(self._process) is False
@@ -144,12 +152,15 @@ class StintLog:
         self.node, self.launch = str(data["node"]), str(data["launch"])
         self.name = str(data["name"]) if data.get("name") else None
         self._process = dict(data["process"])
+        self.id, self.is_command = str(record.get("attempt", "")), bool(data.get("command"))
+        self.within = [str(attempt) for attempt in data.get("within", ())]
         self.start = float(record["timestamp"])
 
     def _on_status(self, record: Record) -> None:
         data, when = record["data"], float(record["timestamp"])
         if data["status"] not in _STATUSES:
             raise ValueError("it names no known status")
+        self.peak_memory = float(data.get("peak_memory", 0.0))
         self._note_step(record["step"])
         if self._opened is None and (data["status"] == "running" or self._status is None):
             self._opened = self.start if self._status is None and self.start <= when else when
@@ -207,7 +218,8 @@ class StintLog:
         self._provenance[str(record["name"])] = dict(record["data"])
 
     def _note_step(self, step: Any) -> None:
-        self._last_step = max(int(step), self._last_step or 0)
+        if not self.is_command:  # seen from outside, a program has no steps
+            self._last_step = max(int(step), self._last_step or 0)
 
 
 _HANDLERS = {

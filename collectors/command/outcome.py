@@ -1,0 +1,46 @@
+"""How a command ended, told from its exit code and its last words."""
+
+import re
+import signal
+
+from ..ending import FINISHED, Ending
+
+_HEADER = "Traceback (most recent call last):"
+_COLOR = re.compile(r"\x1b\[[0-9;]*m")
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+
+
+def ending_of_command(code: int, streams: list[str]) -> Ending:
+    if code == 0:
+        return FINISHED
+    if code < 0:
+        return Ending("killed", _signal_name(-code))
+    for text in streams:
+        if found := _last_traceback(text):
+            return Ending("failed", f"exit code {code} ({found[0][:300]})", found[1])
+    return Ending("failed", f"exit code {code}")
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _last_traceback(text: str) -> tuple[str, str] | None:
+    """The exception's line, and the whole traceback with those that it is chained to."""
+    lines = _COLOR.sub("", text).splitlines()
+    headers = [index for index, line in enumerate(lines) if line.endswith(_HEADER)]
+    if not headers:
+        return None
+    first = headers.pop()
+    prefix = lines[first].removesuffix(_HEADER)  # torch.distributed puts "[rank1]: " before each line
+    lines = [line.removeprefix(prefix) for line in lines]
+    last = next((index for index in range(first + 1, len(lines)) if lines[index][:1].strip()), None)
+    if last is None:
+        return None
+    while headers and lines[first - 2].startswith(_CHAINED):
+        first = headers.pop()
+    # A message may run over several lines, and nothing marks its end.
+    return lines[last].strip(), "\n".join([_HEADER, *lines[first + 1 : last + 40]]).rstrip() + "\n"
