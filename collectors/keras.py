@@ -11,7 +11,8 @@ from .trouble import check_count, needs_extra
 with needs_extra("keras"):
     import keras
 
-from .hooks.keras_call import Fit, Inference, KerasCall, callers, inside_keras
+from .hooks.call import callers
+from .hooks.keras_call import Fit, Inference, KerasCall, inside_keras
 
 __all__ = ["TrackingCallback"]
 

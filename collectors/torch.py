@@ -12,7 +12,7 @@ with needs_extra("torch"):
     import torch
 
 from .hooks.cuda import time_on_device
-from .hooks.module import ModuleTimer, batch_length, unseen_by_compiler
+from .hooks.module import ModuleTimer, batch_length, describe_model, unseen_by_compiler
 from .validation import record_validation_stats, validation_round
 
 __all__ = ["TorchHook", "record_validation_stats", "validation_round"]
@@ -72,7 +72,7 @@ class TorchHook(Run):
                 self._optimizer.register_step_pre_hook(unseen_by_compiler(self._before_optimizer)),
                 self._optimizer.register_step_post_hook(unseen_by_compiler(self._after_optimizer)),
             ]
-        self._session.describe("model", _describe(self._model, self._optimizer))
+        self._session.describe("model", describe_model(self._model, self._optimizer))
 
     def _detach(self) -> None:
         self._timer.remove()
@@ -173,10 +173,3 @@ def _innermost(optimizer: Any) -> Any:
     if optimizer is not None and not isinstance(optimizer, torch.optim.Optimizer):
         raise TypeError(f"optimizer must be a torch.optim.Optimizer, not {type(optimizer).__name__}")
     return optimizer
-
-
-def _describe(model: Any, optimizer: Any) -> dict[str, Any]:
-    facts: dict[str, Any] = {"class": type(model).__name__}
-    if not any(map(torch.nn.parameter.is_lazy, model.parameters())):
-        facts["parameters"] = sum(weight.numel() for weight in model.parameters())
-    return facts | ({"optimizer": type(optimizer).__name__} if optimizer else {})

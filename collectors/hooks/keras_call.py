@@ -1,11 +1,8 @@
 """One `fit`, `evaluate` or `predict` of a Keras model, from its first callback to its last."""
 
 import contextlib
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from time import perf_counter_ns
-from types import FrameType
 from typing import Any
 
 import keras
@@ -13,15 +10,7 @@ import keras
 from ..ending import FINISHED, Ending
 from ..session import Session
 from ..store.encoding import plain
-
-_UNFINISHED = Ending("failed", "an exception ended the call before Keras reported its end")
-
-
-def callers() -> Iterator[FrameType]:
-    frame = sys._getframe().f_back
-    while frame:
-        yield frame
-        frame = frame.f_back
+from .call import Call, callers
 
 
 def inside_keras(*methods: str) -> bool:
@@ -32,15 +21,9 @@ def inside_keras(*methods: str) -> bool:
     )
 
 
-class KerasCall:
-    """Holds the session while Keras runs. `mode` is "train", "test" or "predict"."""
-
-    session: Session
-
+class KerasCall(Call):
     def __init__(self, mode: str, model: Any, params: Mapping[str, Any], batch_size: int | None, warmup: int) -> None:
-        self.mode = mode
-        self.thread = threading.get_ident()
-        self.open = True
+        super().__init__(mode)
         self._model = model
         self._batch_size = batch_size
         self._warmup = warmup
@@ -48,35 +31,19 @@ class KerasCall:
         self._per_call = int(getattr(model, "steps_per_execution", 1) or 1)
         self._batch: int | None = None  # the index at which the batches now running began
         self._batch_began = 0
-        self._undo = contextlib.ExitStack()
 
     def begin(self, session: Session, callbacks: Any) -> None:
-        self.session = session
-        self._steps = session.recorder.steps
-        self._steps.counting = True
-        if session.node:
-            self._undo.callback(session.node.set_prefix, session.node.prefix)
-            session.node.set_prefix(self.mode)
+        self.attach(session)
 
     def finish(self, logs: Mapping[str, Any] | None) -> None:
         self._release(FINISHED)
 
-    def abandon(self) -> None:
-        """Keras fires no end hook after an exception, so we learn of it only later."""
-        self._end(self.session.ending_of(self.session.uncaught_error()))
-
-    def _end(self, ending: Ending) -> None:
-        self._release(_UNFINISHED if ending is FINISHED else ending)
-
-    def _ends_with_outer(self) -> bool:
-        return self.thread == threading.get_ident() and not inside_keras("fit", "evaluate", "predict")
+    def _on_stack(self) -> bool:
+        return inside_keras("fit", "evaluate", "predict")
 
     def _release(self, ending: Ending) -> None:
-        if self.open:
-            self.open = False
-            self._undo.close()
-            self._model = None
-            self.session.release(self, ending)
+        self._model = None
+        super()._release(ending)
 
     def _running_batches(self, next_batch: int | None) -> int:
         """How many batches the latest call covered. With `steps_per_execution`, the last one may be short."""
@@ -101,9 +68,7 @@ class Inference(KerasCall):
         super().begin(session, callbacks)
         self._began = perf_counter_ns()
         self._timed_from: tuple[int, int] | None = None
-        phase = "validation" if self.mode == "test" else "predict"
-        self._steps.enter(phase)
-        self._undo.callback(self._steps.exit, phase)
+        self._book_whole_call()
 
     def begin_batch(self, batch: int) -> None:
         self._batch, self._batch_began = batch, perf_counter_ns()
@@ -117,7 +82,7 @@ class Inference(KerasCall):
             batches = self._batch + self._running_batches(None) - self._timed_from[0]
             timing["samples_per_sec"] = batches * self._batch_size * 1e9 / (now - self._timed_from[1])
         data = timing | plain(logs or {}) | timing
-        self.session.recorder.note("metric", f"{self.mode}_log", data, step=0, global_step=self._steps.step)
+        self.session.recorder.note("metric", f"{self.mode}_log", data, step=0, global_step=self.steps.step)
         super().finish(logs)
 
 
@@ -127,11 +92,9 @@ class Fit(KerasCall):
         self._summaries = session.recorder.summaries
         self._summaries.begin_training(self._warmup)
         self._sees_data = self._training = False
-        steps = self._steps
-        steps.counter = self
-        self._undo.callback(self._stop_counting, list(steps.named))
+        self._count_steps()
         for name in ("save", "save_weights"):
-            self._wrap(self._model, name, lambda: steps.enter("checkpoint"), lambda: steps.exit("checkpoint"))
+            self.book_method(self._model, name, "checkpoint")
         if keras.backend.backend() == "torch":
             self._watch_torch_steps(callbacks)
         facts = {"class": type(self._model).__name__, "backend": keras.backend.backend()}
@@ -141,7 +104,7 @@ class Fit(KerasCall):
         session.describe("model", facts)
 
     def begin_epoch(self, epoch: int) -> None:
-        steps = self._steps
+        steps = self.steps
         if epoch and self._batches and not steps.next_step:  # resumed through `initial_epoch` alone
             steps.next_step = epoch * self._batches
         self._summaries.begin_epoch(at_least=epoch)
@@ -151,16 +114,16 @@ class Fit(KerasCall):
     def begin_batch(self, batch: int) -> None:
         self._finish_batches(batch)
         self._batch, self._batch_began, self._training = batch, perf_counter_ns(), True
-        self._steps.begin_step("compute")
+        self.steps.begin_step("compute")
 
     def log_train_batch(self, logs: Mapping[str, Any]) -> None:
-        self.log_batch(logs, self._steps.next_step)
+        self.log_batch(logs, self.steps.next_step)
 
     def end_batches(self) -> None:
         if self._training:
             self._training = False
             self._finish_batches(None)
-            self._steps.leave_steps()
+            self.steps.leave_steps()
 
     def end_epoch(self, logs: Mapping[str, Any] | None) -> None:
         self.end_batches()
@@ -172,33 +135,24 @@ class Fit(KerasCall):
 
     def _finish_batches(self, next_batch: int | None) -> None:
         if count := self._running_batches(next_batch):
-            self._steps.finish_step(self._batch_size and self._batch_size * count, count)
+            self.steps.finish_step(self._batch_size and self._batch_size * count, count)
             self._batch = None
 
     def _await_batch(self) -> None:
         if self._sees_data:
             self._finish_batches(None)
-            self._steps.await_item()
-
-    def _stop_counting(self, named: list[str]) -> None:
-        steps = self._steps
-        # We hear of an exception late, so the time since the last mark was not spent in the phase that it names.
-        steps.defer(lambda ledger, _: ledger.disown())
-        steps.counter, steps.in_step = None, False
-        del steps.named[len(named) :]
-        steps.paused = False
-        steps.leave_steps()
+            self.steps.await_item()
 
     def _watch_torch_steps(self, callbacks: Any) -> None:
         from .cuda import time_on_device
         from .module import ModuleTimer
 
-        steps, model = self._steps, self._model
+        steps, model = self.steps, self._model
         time_on_device(self.session, model)
         if callbacks is not None:
             # The next batch is fetched right after every callback has seen this one.
             self._sees_data = True
-            self._wrap(callbacks, "on_train_batch_end", lambda: steps.switch("other"), self._await_batch)
+            self.patches.wrap(callbacks, "on_train_batch_end", lambda: steps.switch("other"), self._await_batch)
         if not getattr(model, "jit_compile", False):
             timer = ModuleTimer(
                 model,
@@ -207,23 +161,4 @@ class Fit(KerasCall):
                 after_backward="optimizer",
                 distributed=self.session.placement.world_size > 1,
             )
-            self._undo.callback(timer.remove)
-
-    def _wrap(self, owner: Any, name: str, before: Callable[[], None], after: Callable[[], None]) -> None:
-        """Through `__dict__`, because Keras tracks what is assigned to a model."""
-        inner, own = getattr(owner, name), vars(owner).get(name)
-
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            before()
-            try:
-                return inner(*args, **kwargs)
-            finally:
-                after()
-
-        def restore() -> None:
-            if vars(owner).get(name) is wrapper:
-                del vars(owner)[name]
-                vars(owner).update({name: own} if own else {})
-
-        vars(owner)[name] = wrapper
-        self._undo.callback(restore)
+            self.patches.callback(timer.remove)

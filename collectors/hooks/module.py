@@ -151,3 +151,10 @@ def batch_length(batch: Any, depth: int = 0) -> int | None:
             if length := batch_length(item, depth + 1):
                 return length
     return None
+
+
+def describe_model(model: Any, optimizer: Any) -> dict[str, Any]:
+    facts: dict[str, Any] = {"class": type(model).__name__}
+    if not any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        facts["parameters"] = sum(weight.numel() for weight in model.parameters())
+    return facts | ({"optimizer": type(optimizer).__name__} if optimizer else {})
