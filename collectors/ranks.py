@@ -39,10 +39,11 @@ def enclosing_commands() -> list[str]:
 
 def find_placement(default_rank: int = 0) -> Placement:
     env = os.environ
-    rank, size = _from_torch() or _from_launcher(env) or _from_tf_config(env) or _from_slurm(env) or (default_rank, 1)
+    found = _from_torch() or _from_launcher(env) or _from_tf_config(env) or _from_slurm(env)
+    rank, size = (found[0], max(found[1], found[0] + 1)) if found else (default_rank, 1)
     launch = "/".join(env[name] for name in _LAUNCH_IDS if env.get(name, "none") != "none")
     restart = next((count for name in _RESTART_COUNTS if (count := _count(env, name)) is not None), 0)
-    return Placement(rank, max(size, rank + 1), node_name(), launch, restart)
+    return Placement(rank, size, node_name(), launch, restart)
 
 
 def _count(env: Mapping[str, str], name: str) -> int | None:

@@ -107,6 +107,8 @@ class _Builder:
         self._names = names
         self._many = len(names) > SERIES_COLORS
         self._start, self._end = period(run)
+        timed = all(np.isfinite(one.time[:1]).all() for node in names for one in run.readings.get(node, {}).values())
+        self._axis = "clock" if timed else "sample"
 
     def host_charts(self) -> list[Chart]:
         charts = []
@@ -157,11 +159,15 @@ class _Builder:
         explorer = None
         if choices:
             first = next((one for one in choices if one.name.endswith(("utilization/gpu", "cpu/percent"))), choices[0])
-            explorer = Explorer(f"node-{index}-explorer", choices, [first.name], ["clock"], shaded=self._periods(node))
+            explorer = Explorer(
+                f"node-{index}-explorer", choices, [first.name], [self._axis], shaded=self._periods(node)
+            )
         return NodeDetail(f"node-{index}", node, _host_facts(self._run, node), _device_table(self._run, node), explorer)
 
     def _chart(self, chart_id: str, title: str, unit: str = "") -> Chart:
         shaded, covers = self._periods(self._names[0]), (0, self._end - self._start)
+        if self._axis == "sample":
+            return Chart(chart_id, title, [], "sample", unit, from_zero=True)
         return Chart(chart_id, title, [], "clock", unit, from_zero=True, shaded=shaded, covers=covers)
 
     def _host_quantity(self, node: str, metric: str) -> tuple[Readings, str] | None:
@@ -173,7 +179,7 @@ class _Builder:
 
     def _lines(self, by_node: dict[str, Readings], label: str, dashed: bool) -> list[Line]:
         lines = []
-        if self._many and by_node:
+        if self._many and by_node and self._axis == "clock":
             series = self._payload.add("nodes", [self._band(list(by_node.values()))])
             lines.append(Line(series, f"{label}: median and range of {len(by_node):,} nodes", "muted", dashed))
         for index, node in enumerate(self._names[: (0 if dashed else _NAMED_AMONG_MANY) if self._many else None]):
@@ -189,6 +195,9 @@ class _Builder:
         return Line(self._series(readings), f"{label} (not this job's)", "muted", dashed=True)
 
     def _series(self, readings: Readings) -> int:
+        if self._axis == "sample":
+            part = Part({"sample": np.arange(len(readings.value))}, readings.value, marks_breaks=False)
+            return self._payload.add("nodes", [part])
         breaks = np.flatnonzero(system.pauses(readings.time)) + 1
         time, value = np.insert(readings.time, breaks, readings.time[breaks - 1]), readings.value
         part = Part({"clock": time - self._start}, np.insert(value, breaks, np.nan), marks_breaks=False)
@@ -213,6 +222,8 @@ class _Builder:
 
 def _mean(members: list[Readings]) -> Readings:
     longest = max(members, key=lambda one: len(one.time))
+    if all(len(one.time) == len(longest.time) for one in members):
+        return Readings(longest.time, np.mean([one.value for one in members], axis=0), longest.mode)
     values = [np.interp(longest.time, one.time, one.value) for one in members]
     return Readings(longest.time, np.mean(values, axis=0), longest.mode)
 

@@ -22,7 +22,7 @@ _BUDGETS = {
 }
 _FEWEST_POINTS = 16
 _EXACT_UP_TO = 2000  # longer series are stored in 32 bits where that does not change the picture
-_COUNTERS = ("step", "epoch", "time", "clock", "count", "spike")
+_COUNTERS = ("step", "epoch", "time", "clock", "sample", "count", "spike")
 
 
 @dataclass

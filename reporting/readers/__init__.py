@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from collectors.store.schema import NODE_FILE, RANK_FILE
-
 from .. import units
 from ..errors import NothingToRead, ReportError
 from ..progress import ReadProgress
 from ..run_data import RunData
 from .discovery import discover
-from .source import Source
+from .formats import LOOKS_FOR, find_runs
+from .source import Listing, Source
 from .store.folder import StoreFolder
 
 PathLike = str | os.PathLike[str]
@@ -30,9 +29,16 @@ class Loader:
         if not path.exists():
             raise NothingToRead(f"{path} does not exist")
         self.problems = []
-        found = list(discover(path, self._find, self.problems))
+        if path.is_dir():
+            found = list(discover(path, self._find, self.problems))
+        else:
+            found = self._find(Listing(path.parent, [path] if path.is_file() else [], [], asked_for=True))
+            for source in found:
+                source.path = path
         if not found:
-            raise NothingToRead(f"no run in {path}: looked for logs.json, *host.json and *devices.json")
+            raise NothingToRead(
+                "; ".join([f"no run in {path}: looked for {units.listing(LOOKS_FOR, 99)}", *self.problems[:1]])
+            )
         return found
 
     def load(self, path: Path) -> RunData:
@@ -64,9 +70,8 @@ class Loader:
         run.path = source.path
         return run
 
-    def _find(self, folder: Path, files: list[Path], folders: list[Path]) -> list[Source]:
-        stores = [file for file in files if RANK_FILE.fullmatch(file.name) or NODE_FILE.fullmatch(file.name)]
-        return [Source(folder, stores, lambda: self._read_stores(folder, stores))] if stores else []
+    def _find(self, listing: Listing) -> list[Source]:
+        return find_runs(listing, self._read_stores)
 
     def _read_stores(self, folder: Path, stores: list[Path]) -> RunData:
         reader = self._folders.get(folder) or StoreFolder(self._progress.advance if self._progress else None)

@@ -3,6 +3,7 @@
 const AXES = {
   step: { label: "step", whole: true },
   epoch: { label: "epoch", whole: true },
+  sample: { label: "sample", whole: true },
   time: { label: "elapsed time", unit: "s" },
   clock: { label: "time since start", unit: "s" },
 };

@@ -1,0 +1,67 @@
+"""The Hugging Face Trainer's `trainer_state.json`: the latest one, in the folder or in its checkpoints."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import NothingToRead, ReportError
+from ..run_data import RunData
+from .parsing.rows import Rows, add_rows, columns_of
+from .parsing.text import as_params, read_json
+from .source import Listing, Source
+
+LOOKS_FOR = "trainer_state.json"
+_SETTINGS = ("train_batch_size", "max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps")
+
+
+def find(listing: Listing) -> list[Source]:
+    own = listing.claim(
+        lambda file: re.match(r'\s*\{.*"log_history"\s*:', listing.head(file), re.DOTALL | re.IGNORECASE)
+    )
+    checkpoints = [folder for folder in listing.folders if re.fullmatch(r"checkpoint-\d+", folder.name)]
+    checkpoints.sort(key=lambda folder: -int(folder.name.partition("-")[2]))
+    saved = [state for folder in checkpoints if (state := folder / "trainer_state.json").is_file()]
+    if not own and not saved:
+        return []
+    if len(own) > 1 or listing.asked_for:
+        return [Source(file, [file], lambda file=file: read(file.name, [file], [])) for file in own]  # type: ignore[misc]
+    # The Trainer writes the same values for TensorBoard under runs/.
+    copies = [folder for folder in listing.folders if folder.name == "runs" and any(folder.glob("*/*tfevents*"))]
+    name = listing.folder.resolve().name
+    return [Source(listing.folder, own + saved[:1], lambda: read(name, own, saved), checkpoints + copies)]
+
+
+def read(name: str, own: list[Path], saved: list[Path]) -> RunData:
+    run = RunData(name)
+    found = [one for files in (own, saved) if (one := _first_readable(files, run.warnings))]
+    if not found:
+        raise ReportError(run.warnings[0])
+    path, state = max(found, key=lambda one: step if type(step := one[1].get("global_step")) is int else 0)
+    run.source = str(path.relative_to(path.parents[path in saved]))
+    history = [row for row in state["log_history"] if type(row) is dict]
+    rows = Rows(len(history), columns_of(history))
+    closing = set(rows.columns.get("train_runtime", ([], []))[0])
+    rows.singles = {key for key, (at, _) in rows.columns.items() if closing.issuperset(at)}
+    add_rows(run, rows, path.name)
+    if not run.traces:
+        raise NothingToRead(f"{path} holds no values: its log_history is empty")
+    trial = state.get("trial_params")
+    settings = {key: state[key] for key in _SETTINGS if key in state} | (trial if type(trial) is dict else {})
+    run.params = as_params(settings, path, run.warnings)
+    if "train_runtime" in run.traces:  # the Trainer writes this summary only when training has ended well
+        run.status = run.stints[-1].status = "finished"
+        run.stints[-1].seconds = float(run.traces["train_runtime"][-1].value[-1])
+    return run
+
+
+def _first_readable(files: list[Path], warnings: list[str]) -> tuple[Path, dict[str, Any]] | None:
+    for file in files:
+        try:
+            found = read_json(file)
+            state = {key.lower(): value for key, value in found.items()} if type(found) is dict else {}
+            if type(state.get("log_history")) is not list:
+                raise ReportError(f"{file} has no list named log_history")
+            return file, state
+        except (ReportError, OSError) as error:
+            warnings.append(str(error))
+    return None

@@ -1,0 +1,67 @@
+"""Several sources that are one run: a GPU log beside a training log, or other tools' logs in a run folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..analysis.names import meaning
+from ..errors import ReportError
+from ..run_data import RunData, Trace
+from .source import Source
+
+
+def joined(path: Path, main: Source, others: list[Source]) -> Source:
+    def read() -> RunData:
+        runs, warnings = [], []
+        for source in (main, *others):
+            try:
+                runs.append(source.read())
+            except (ReportError, OSError) as error:
+                if source is main and source.is_store:
+                    raise
+                warnings.append(str(error))
+        if not runs:
+            raise ReportError(warnings[0])
+        for other in runs[1:]:
+            _absorb(runs[0], other)
+        runs[0].warnings += warnings
+        return runs[0]
+
+    parts = [main, *others]
+    files, owns = [file for part in parts for file in part.files], [one for part in parts for one in part.owns]
+    return Source(path, files, read, owns, main.is_store) if others else main
+
+
+def _absorb(run: RunData, other: RunData) -> None:
+    run.warnings += other.warnings
+    run.params = run.params | other.params | run.params
+    run.source = ", ".join(filter(None, [run.source, other.source]))
+    run.stints = run.stints or other.stints
+    # The log's last attempt is the run's last.
+    shift = max(0, max((stint.attempt for stint in run.stints), default=0) - len(other.stints) + 1)
+    own, from_store = dict(run.traces), any(stint.steps for stint in run.stints)
+    for name, traces in other.traces.items():
+        if (from_store and (name in own or f"epoch/{name}" in own)) or _is_copy(name, traces, own):
+            continue
+        for trace in traces:
+            trace.attempt += shift
+        run.traces[f"{other.name}/{name}" if name in run.traces else name] = traces
+    for node, info in other.nodes.items():
+        host = next(iter(run.nodes)) if len(run.nodes) == 1 else None
+        if host and "num_cores" in run.nodes[host] and not run.nodes[host].get("gpu_count"):
+            node = host
+        elif host and "num_cores" in run.nodes[host]:  # the run has sampled these GPUs itself
+            continue
+        run.nodes[node] = run.nodes.get(node, {}) | info
+        run.readings[node] = run.readings.get(node, {}) | other.readings[next(iter(other.readings))]
+
+
+def _is_copy(name: str, traces: list[Trace], known: dict[str, list[Trace]]) -> bool:
+    """The same values in another format, perhaps under another prefix and in 32 bits."""
+    values = np.concatenate([trace.value for trace in traces])
+    for other, its_traces in known.items():
+        if (meaning(other).quantity, meaning(other).split) == (meaning(name).quantity, meaning(name).split):
+            theirs = np.concatenate([trace.value for trace in its_traces if trace.rank == its_traces[0].rank])
+            if len(theirs) == len(values) and np.allclose(theirs, values, rtol=1e-5, atol=0, equal_nan=True):
+                return True
+    return False

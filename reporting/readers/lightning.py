@@ -1,0 +1,60 @@
+"""Lightning's `version_N` folder: `metrics.csv` or event files, with `hparams.yaml`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..run_data import RunData
+from . import table, tensorboard
+from .parsing.text import as_params, read_text
+from .source import Listing, Source
+
+LOOKS_FOR = "Lightning's metrics.csv"
+
+
+def find(listing: Listing) -> list[Source]:
+    hparams = listing.folder / "hparams.yaml"
+    if not listing.files or not hparams.is_file():
+        return []
+    tables = listing.claim(lambda file: file.stem.lower() == "metrics" and table.is_table(listing, file))
+    events = listing.claim(lambda file: tensorboard.is_event_file(listing, file))  # the same values, where both exist
+
+    def read() -> RunData:
+        run = table.read(tables[0]) if tables else tensorboard.read(listing.folder, {"": events})
+        run.name = listing.folder.resolve().name
+        run.params |= read_hparams(hparams, run.warnings)
+        return run
+
+    return [Source(listing.folder, tables or events, read)] if tables or events else []
+
+
+class _DataLoader(yaml.SafeLoader):
+    """Shows whatever carries a Python tag as the data under it, and constructs nothing."""
+
+
+def _as_data(loader: yaml.SafeLoader, tag: str, node: Any) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node)
+    if isinstance(node, yaml.SequenceNode):
+        return loader.construct_sequence(node)
+    return loader.construct_scalar(node) or tag.rpartition(":")[2]
+
+
+_DataLoader.add_multi_constructor("", _as_data)
+_DataLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+[eE][-+]?\d+$"), list("-+0123456789"))
+
+
+def read_hparams(path: Path, warnings: list[str]) -> dict[str, Any]:
+    try:
+        text = read_text(path)
+        if text.count("<<") > 20:  # each merge can multiply the work
+            raise ValueError("it has too many merge keys")
+        values = yaml.load(text, _DataLoader)
+        if values is not None and not isinstance(values, dict):
+            raise ValueError("it is no mapping of names to values")
+    except (yaml.YAMLError, OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        warnings.append(f"{path.name}: its parameters cannot be read ({' '.join(str(error).split())[:200]})")
+        return {}
+    return as_params(values, path, warnings)

@@ -1,0 +1,132 @@
+"""Logs of `nvidia-smi --query-gpu=… --format=csv`, under our names and units."""
+
+import functools
+import re
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import NothingToRead, ReportError
+from ..run_data import Floats, Readings, RunData
+from ..units import MIB
+from .parsing.delimited import Numbers, Section, find_header, sections
+from .parsing.text import read_text
+from .source import Listing, Source
+
+LOOKS_FOR = "nvidia-smi logs"
+_FIELDS = {
+    "utilization.gpu": ("utilization/gpu", 1),
+    "utilization.memory": ("utilization/memory", 1),
+    "memory.used": ("memory/used", MIB),
+    "memory.free": ("memory/free", MIB),
+    "memory.total": ("memory/total", MIB),
+    "power.draw": ("power", 1000),
+    "power.draw.average": ("power", 1000),
+    "power.draw.instant": ("power", 1000),
+    "power.limit": ("power_limit", 1000),
+    "temperature.gpu": ("temperature", 1),
+    "clocks.current.sm": ("clocks/sm", 1),
+    "clocks.current.memory": ("clocks/memory", 1),
+}
+_IDENTITIES = ("index", "uuid", "pci.bus_id", "serial")
+_UNIT = re.compile(r"\s*(%|W|MiB|MHz)\s*$", re.IGNORECASE)
+_HEADERLESS = re.compile(
+    r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}, [^,\n]+(, [^,\n]+)*\n|([^,\n]+, )*[\d.]+ (%|W|MiB)(, [^,\n]+)*\n"
+)
+
+
+def find(listing: Listing) -> list[Source]:
+    def is_log(file: Path) -> bool:
+        head = listing.head(file)[:4000]
+        if re.search(r"utilization\.|memory\.|power\.|temperature\.|clocks\.", head, re.IGNORECASE):
+            return find_header(head, _is_header) is not None
+        return all(_HEADERLESS.fullmatch(line + "\n") for line in head.strip().split("\n")[:2])
+
+    return [Source(file, [file], functools.partial(read, file)) for file in listing.claim(is_log)]
+
+
+def _key(name: str) -> str:
+    return name.partition("[")[0].strip().lower()
+
+
+def _is_header(names: list[str]) -> bool:
+    return any(_key(name) in _FIELDS and re.fullmatch(r"[\w.]+ ?(\[\w*%?\])?", name) for name in names)
+
+
+def read(path: Path) -> RunData:
+    run, text = RunData(path.name, source=path.name), read_text(path)
+    header = find_header(text, _is_header)
+    if header is None:
+        raise ReportError(
+            f"{path} looks like an nvidia-smi log with no header line, so its columns are ambiguous: add the header "
+            "line at the top (the fields of --query-gpu, in order), or log without noheader"
+        )
+    found = sections(path, text, header, _is_header, run.warnings)
+    if not found:
+        raise NothingToRead(f"{path} holds no samples")
+    keys = dict.fromkeys(_key(name) for section in found for name in section.names)
+    cells = {key: [cell for section in found for cell in _column(section, key)] for key in keys}
+    lines = [line for section in found for line in section.lines]
+    time = np.array([_moment(cell) for cell in cells.get("timestamp", [""] * len(lines))])
+    if "timestamp" in cells and np.isnan(time).any():
+        row = int(np.isnan(time).argmax())
+        problem = f"the timestamp {cells['timestamp'][row]!r} in line {lines[row]} is not year first"
+        run.warnings.append(f"{path.name}: {problem}, so times are left out")
+        time[:] = np.nan
+    cards, numbers = _cards(cells, time, found), Numbers(path, found, run.warnings)
+    readings = run.readings[path.stem] = {}
+    for key, column in cells.items():
+        if (
+            key
+            and key not in (*_IDENTITIES, "timestamp", "name")
+            and (parsed := numbers.column(key, [_UNIT.sub("", cell) for cell in column], lines))
+        ):
+            name, scale = _FIELDS.get(key, (key.replace(".", "/"), 1))
+            for card in np.unique(cards[parsed[0]]):
+                own = np.flatnonzero(cards[parsed[0]] == card)
+                own = own[np.argsort(time[parsed[0][own]], kind="stable")]
+                readings.setdefault(
+                    f"gpu_{card}/{name}",
+                    Readings(time[parsed[0][own]], parsed[1][own] * scale, np.full(len(own), "", object)),
+                )
+    first_rows = dict(zip(*np.unique(cards, return_index=True), strict=True))
+    facts = {
+        f"gpu_{card}": {key: cells[key][row].strip() for key in ("name", "uuid") if key in cells}
+        for card, row in first_rows.items()
+    }
+    run.nodes[path.stem] = {"gpu_count": len(facts), **facts}
+    return run
+
+
+def _column(section: Section, key: str) -> list[str]:
+    index = next((index for index, name in enumerate(section.names) if _key(name) == key), None)
+    return [""] * len(section.rows) if index is None else [row[index] for row in section.rows]
+
+
+def _moment(text: str) -> float:
+    """nvidia-smi writes local time with no zone, so it is read in this machine's."""
+    try:
+        return datetime.fromisoformat(text.strip().replace("/", "-")).timestamp()
+    except (ValueError, OverflowError, OSError):
+        return float("nan")
+
+
+def _cards(cells: dict[str, list[str]], time: Floats, found: list[Section]) -> Any:
+    """Which GPU each row is of. With no column for it, the rows of one query come in a burst, or under one header."""
+    if key := next((key for key in _IDENTITIES if key in cells), None):
+        labels = [cell.strip() for cell in cells[key]]
+        order = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+        by_number = key == "index" and all(re.fullmatch(r"[0-9]{1,4}", label) for label in order)
+        return np.array([int(label) if by_number else order[label] for label in labels])
+    starts = np.cumsum([0] + [len(section.rows) for section in found[:-1]])
+    gaps = np.diff(time)
+    if len(gaps) > 2 and np.isfinite(gaps).all():
+        starts = np.flatnonzero(np.append(True, gaps > min(0.25 * np.quantile(gaps, 0.95), 0.5)))
+    size, count = Counter(np.diff(np.append(starts, len(time))).tolist()).most_common(1)[0]
+    if len(starts) < 2 or size > 16 or count < 0.8 * (len(starts) - 1):
+        return np.zeros(len(time), np.int64)
+    rows = np.arange(len(time))
+    return (rows - starts[np.searchsorted(starts, rows, side="right") - 1]) % size

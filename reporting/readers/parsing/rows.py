@@ -1,0 +1,134 @@
+"""Rows of values with a step or an epoch, into the traces and attempts of a run."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...run_data import Floats, Ints, RunData, Stint, Trace
+from ..store.columns import leaves
+
+STEP_NAMES = ("step", "global_step", "_step", "trainer/global_step", "training_iteration", "iteration", "iter", "steps")
+EPOCH_NAMES = ("epoch", "epochs")
+TIME_NAMES = ("timestamp", "_timestamp", "wall_time", "time", "datetime")
+_MOST_ATTEMPTS = 1000
+
+Column = tuple[Ints, Floats]  # the rows that have a value, and those values
+
+
+def canonical(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def counter_in(names: Any) -> str | None:
+    return next((name for name in names if canonical(name) in STEP_NAMES + EPOCH_NAMES), None)
+
+
+def recased(names: list[str]) -> list[str]:
+    """No tool writes `Epoch` or `STEP`, so such a header has had its case changed, and gets it back."""
+    counter = counter_in(names)
+    return names if counter is None or counter.islower() else [canonical(name) for name in names]
+
+
+def columns_of(rows: list[dict[str, Any]]) -> dict[str, Column]:
+    """The numbers in JSON objects, with nesting joined by a slash."""
+    cleaned = [
+        dict(zip(recased([key.strip() for key in row]), map(_as_number, row.values()), strict=True)) for row in rows
+    ]
+    return {
+        "/".join(path): (np.arange(len(rows)) if where is None else np.array(where, np.int64), np.frombuffer(numbers))
+        for path, where, numbers in (leaves(cleaned, None, {}) if rows else ())
+    }
+
+
+def _as_number(value: Any) -> Any:
+    try:
+        return float(value) if type(value) is str and "_" not in value else value
+    except ValueError:
+        return value
+
+
+@dataclass
+class Rows:
+    length: int
+    columns: dict[str, Column]
+    singles: set[str] = field(default_factory=set)  # results of a whole call, rather than points of a curve
+
+    def take(self, names: tuple[str, ...]) -> Floats | None:
+        """Removes the first of these columns, and returns it with NaN where it has no value."""
+        found = {canonical(name): name for name in self.columns}
+        name = next((found[one] for one in names if one in found), None)
+        if name is None:
+            return None
+        rows, values = self.columns.pop(name)
+        whole = np.full(self.length, np.nan)
+        whole[rows] = np.where(np.abs(values) < 2**62, values, np.nan)
+        return whole
+
+    def take_time(self) -> Floats:
+        for name, (_, values) in self.columns.items():
+            if canonical(name) in TIME_NAMES and len(values) and 1e8 < values[0] < 1e14:  # not a duration
+                time = self.take((canonical(name),))
+                assert time is not None
+                return time / 1e3 if values[0] > 1e11 else time
+        return np.full(self.length, np.nan)
+
+
+def add_rows(run: RunData, rows: Rows, file_name: str) -> None:
+    step, epoch, time = rows.take(STEP_NAMES), rows.take(EPOCH_NAMES), rows.take_time()
+    if step is not None and np.isnan(step).all():
+        step = None
+    counter = step if step is not None else epoch if epoch is not None else np.full(rows.length, np.nan)
+    if epoch is None:
+        epoch = np.full(rows.length, np.nan)
+    placed = np.isfinite(counter)
+    columns = {name: (at[placed[at]], values[placed[at]]) for name, (at, values) in rows.columns.items()}
+    if unplaced := {int(row) for at, _ in rows.columns.values() for row in at[~placed[at]]}:
+        run.warnings.append(f"{file_name}: skipped {len(unplaced):,} of its rows, which have no step or epoch")
+    global_step = np.full(rows.length, np.nan) if step is None else _through_epochs(step, epoch)
+    attempt = _attempts(counter if step is None else global_step, [at for at, _ in columns.values()], step is None)
+    for name, (at, values) in columns.items():
+        per = "call" if name in rows.singles else "epoch" if step is None else "step"
+        for part in np.split(np.arange(len(at)), np.flatnonzero(np.diff(attempt[at])) + 1) if len(at) else ():
+            own = at[part]
+            trace = Trace(counter[own].astype(np.int64), time[own], values[part], epoch[own], global_step[own], per=per)
+            trace.attempt = int(attempt[own[0]])
+            run.traces.setdefault(name, []).append(trace)
+    add_stints(run)
+
+
+def add_stints(run: RunData) -> None:
+    """One for each attempt, with no more than its values say."""
+    times: dict[int, list[float]] = {}
+    for trace in (trace for traces in run.traces.values() for trace in traces):
+        times.setdefault(trace.attempt, []).extend(filter(math.isfinite, (trace.time.min(), trace.time.max())))
+    for attempt, moments in sorted(times.items()):
+        start, end = float(min(moments, default=math.nan)), float(max(moments, default=math.nan))
+        run.stints.append(Stint(attempt=attempt, start=start, end=end, seconds=end - start))
+
+
+def _through_epochs(step: Floats, epoch: Floats) -> Floats:
+    """A step that starts again with each new epoch counts within the epoch, and is no restart."""
+    known = np.flatnonzero(np.isfinite(step))
+    wraps = (np.diff(step[known]) < 0) & (np.diff(epoch[known]) > 0)
+    through = step.copy()
+    through[known[1:]] += np.cumsum(np.where(wraps, step[known][:-1] + 1 - np.minimum(step[known][1:], 1), 0))
+    return through
+
+
+def _attempts(counter: Floats, metrics: list[Ints], by_epoch: bool) -> Ints:
+    """Each metric is held against itself, since another one's counter may be ahead."""
+    restarts = set()
+    for at in metrics:
+        change = np.diff(counter[at])
+        # With one row an epoch, the same epoch twice is a restart too.
+        again = change <= 0 if by_epoch and np.count_nonzero(change == 0) <= len(change) / 4 else change < 0
+        restarts |= set(zip(at[1:][again].tolist(), at[:-1][again].tolist(), strict=True))
+    starts = [0]
+    for row, previous in sorted(restarts):
+        if previous >= starts[-1]:
+            starts.append(row)
+    if len(starts) > _MOST_ATTEMPTS:  # the rows are simply out of order
+        starts = [0]
+    return np.searchsorted(starts, np.arange(len(counter)), side="right") - 1

@@ -1,0 +1,161 @@
+"""Any CSV or JSON Lines table of metrics with a step or an epoch, such as Keras's CSVLogger writes."""
+
+import functools
+import re
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from ..analysis.names import meaning
+from ..errors import NothingToRead
+from ..run_data import RunData
+from .parsing.delimited import Numbers, Section, find_header, sections
+from .parsing.rows import TIME_NAMES, Column, Rows, add_rows, canonical, columns_of, counter_in, recased
+from .parsing.text import json_rows, parse_json, read_text
+from .source import Listing, Source
+
+LOOKS_FOR = "CSV or JSON Lines with a step or epoch column"
+_LARGEST_UNTELLING = 50 * 2**20  # a larger table is a data set, unless a column's name speaks of training
+_SPLIT_NAMES = ("split", "phase", "mode", "stage", "set")
+_NAME_NAMES = ("metric", "name", "tag", "key")
+
+
+def find(listing: Listing) -> list[Source]:
+    files = listing.claim(lambda file: is_table(listing, file))
+    return [Source(file, [file], functools.partial(read, file)) for file in files]
+
+
+def _is_header(names: list[str]) -> bool:
+    return (
+        len(names) > 1 and counter_in(names) is not None and not any(re.fullmatch(r"-?[\d.,]+", name) for name in names)
+    )
+
+
+def _is_json(text: str) -> bool:
+    return bool(re.match(r"(\s*(#|//).*\n)*\s*(\[\s*)?\{", text[:4000]))
+
+
+def is_table(listing: Listing, file: Path) -> bool:
+    head = listing.head(file)
+    if not re.search(r"step|epoch|iter", head, re.IGNORECASE):
+        return False
+    if _is_json(head):
+        rows = [row for text in re.findall(r"^\{.*\}|\{[^{}]*\}", head, re.MULTILINE)[:200] if (row := _object(text))]
+        rows = [row for row in rows if counter_in(row)]
+        # One object alone is a configuration, which may well have an "epochs".
+        if not rows or (len(rows) == 1 and not any(meaning(name).is_quality for name in rows[0])):
+            return False
+        if not head.lstrip().startswith("[") and not re.search(r"^\s?\{.*\},?\s*$", head, re.MULTILINE):
+            return False
+        names, counters = [name for row in rows for name in row], [str(row[counter_in(row) or ""]) for row in rows]
+    elif header := find_header(head, _is_header):
+        names, column = header.names, header.names.index(counter_in(header.names) or "")
+        lines = head.split("\n")[header.line + 1 : header.line + 200]
+        counters = [cells[column] for line in lines if len(cells := line.split(header.delimiter)) > column]
+    else:
+        return False
+    if listing.asked_for or (_speaks_of_training(names) and any(re.search(r"\d", text) for text in counters)):
+        return True
+    numbers = [
+        float(text) for text in (text.strip('" ') for text in counters) if re.fullmatch(r"\d{1,18}(\.\d+)?", text)
+    ]
+    advancing = int(np.count_nonzero(np.diff(numbers) > 0))
+    return (
+        len(numbers) > len(counters) / 2
+        and advancing >= 0.7 * (len(numbers) - 1)
+        and file.stat().st_size <= _LARGEST_UNTELLING
+    )
+
+
+def _speaks_of_training(names: list[str]) -> bool:
+    return any(
+        meaning(name).is_quality or canonical(name) in ("lr", "learning_rate", *_NAME_NAMES[:1]) for name in names
+    )
+
+
+def _object(text: str) -> dict[str, object] | None:
+    try:
+        found = parse_json(text)
+    except ValueError:
+        return None
+    return found if type(found) is dict else None
+
+
+def read(path: Path) -> RunData:
+    run = RunData(path.name, source=path.name)
+    text = read_text(path)
+    if _is_json(text):
+        objects = json_rows(path, run.warnings)
+        labels = {canonical(key): [str(row.get(key, "")) for row in objects] for key in _label_keys(objects)}
+        rows = Rows(len(objects), columns_of(objects))
+    else:
+        header = find_header(text, _is_header)
+        rows, labels = _from_sections(
+            path, sections(path, text, header, _is_header, run.warnings) if header else [], run
+        )
+    _apply_labels(rows, labels)
+    add_rows(run, rows, path.name)
+    if not run.traces:
+        raise NothingToRead(f"{path} holds no values" + (f": {run.warnings[0]}" if run.warnings else ""))
+    return run
+
+
+def _label_keys(objects: list[dict[str, object]]) -> set[str]:
+    wanted = _SPLIT_NAMES + _NAME_NAMES + TIME_NAMES
+    return {
+        key for row in objects[:50] for key, value in row.items() if type(value) is str and canonical(key) in wanted
+    }
+
+
+def _from_sections(path: Path, found: list[Section], run: RunData) -> tuple[Rows, dict[str, list[str]]]:
+    """The columns of numbers, and those of text."""
+    length, first = sum(len(section.rows) for section in found), 0
+    cells: dict[str, list[str]] = {}
+    for section in found:
+        names = recased(section.names)
+        for index, column in enumerate(zip(*section.rows, strict=True)):
+            name = names[index] + (
+                f" ({names[:index].count(names[index]) + 1})" if names[index] in names[:index] else ""
+            )
+            if names[index] and not names[index].startswith("Unnamed:"):  # pandas's index
+                cells.setdefault(name, []).extend([""] * (first - len(cells.get(name, ()))) + list(column))
+        first += len(section.rows)
+    numbers, lines = Numbers(path, found, run.warnings), [line for section in found for line in section.lines]
+    parsed = {name: numbers.column(name, column, lines) for name, column in cells.items()}
+    labels = {
+        canonical(name): column + [""] * (length - len(column))
+        for name, column in cells.items()
+        if parsed[name] is None
+    }
+    return Rows(length, {name: column for name, column in parsed.items() if column is not None}), labels
+
+
+def _apply_labels(rows: Rows, labels: dict[str, list[str]]) -> None:
+    """Text columns can hold the time, say which rows are validation, or name the metric in a `value` column."""
+    if name := next((name for name in TIME_NAMES if name in labels), None):
+        moments = [(row, moment) for row, text in enumerate(labels[name]) if (moment := _moment(text))]
+        rows.columns.setdefault(
+            name, (np.array([row for row, _ in moments], np.int64), np.array([one for _, one in moments]))
+        )
+    positions = {name for name in rows.columns if counter_in([name]) or canonical(name) in TIME_NAMES}
+    if "value" in rows.columns and (name := next((name for name in _NAME_NAMES if name in labels), None)):
+        rows.columns |= _by_label(rows.columns.pop("value"), labels[name], "")
+    if (name := next((name for name in _SPLIT_NAMES if name in labels), None)) and 1 < len(set(labels[name])) <= 10:
+        for metric in [metric for metric in rows.columns if metric not in positions]:
+            rows.columns |= _by_label(rows.columns.pop(metric), labels[name], f"/{metric}")
+
+
+def _by_label(column: Column, labels: list[str], suffix: str) -> dict[str, Column]:
+    at, values = column
+    places: dict[str, list[int]] = {}
+    for place, row in enumerate(at.tolist()):
+        places.setdefault((labels[row].strip() + suffix).lstrip("/"), []).append(place)
+    return {name: (at[own], values[own]) for name, own in places.items()}
+
+
+def _moment(text: str) -> float | None:
+    try:
+        return datetime.fromisoformat(text.strip().replace("/", "-")).timestamp()
+    except (ValueError, OverflowError, OSError):
+        return None

@@ -1,0 +1,84 @@
+"""TensorBoard event files. Keras's `train/` and `validation/` folders are one run."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import NothingToRead
+from ..run_data import RunData, Trace, unknown
+from .parsing.events import Events, read_events
+from .parsing.protobuf import record_length
+from .parsing.rows import add_stints
+from .parsing.text import as_params
+from .source import Listing, Source, list_folder
+
+LOOKS_FOR = "TensorBoard event files"
+_SPLITS = ("train", "validation", "val", "valid", "eval", "test")
+_HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")  # torch's add_hparams makes one, named by the time
+
+
+def is_event_file(listing: Listing, file: Path) -> bool:
+    """Framed as a TFRecord whose first record starts with a time, which a data set's does not."""
+    head = listing.raw_head(file)
+    return head[12:13] == b"\x09" and record_length(head[:12]) is not None
+
+
+def find(listing: Listing) -> list[Source]:
+    files = {"": listing.claim(lambda file: is_event_file(listing, file))}
+    owned = []
+    for folder in listing.folders:
+        if folder.name in _SPLITS or (files[""] and _HPARAMS_FOLDER.fullmatch(folder.name)):
+            try:
+                below = Listing(folder, *list_folder(folder))
+            except OSError:
+                continue
+            events = below.claim(lambda file, below=below: is_event_file(below, file))  # type: ignore[misc]
+            if events and not any(file.name.endswith("logs.json") for file in below.files):
+                files.setdefault(f"{folder.name}/" if folder.name in _SPLITS else "", []).extend(events)
+                owned.append(folder)
+    every = [file for group in files.values() for file in group]
+    return [Source(listing.folder, every, lambda: read(listing.folder, files), owned)] if every else []
+
+
+def read(folder: Path, files: dict[str, list[Path]]) -> RunData:
+    """`files` has the event files for each prefix."""
+    run = RunData(folder.resolve().name, source="TensorBoard event files")
+    for prefix, paths in files.items():
+        found = [read_events(path) for path in paths]
+        found.sort(key=lambda events: min((time[0] for _, time, _ in events.scalars.values()), default=0))
+        for events in found:
+            run.warnings += events.warnings
+            run.params |= as_params(events.hparams, folder, run.warnings)
+        _add_scalars(run, prefix, found)
+    add_stints(run)
+    if not run.traces and not run.params:
+        raise NothingToRead(
+            f"the event files in {folder} hold no scalars" + "".join(f": {one}" for one in run.warnings[:1])
+        )
+    return run
+
+
+def _add_scalars(run: RunData, prefix: str, found: list[Events]) -> None:
+    """A file that goes back over a metric's steps starts an attempt."""
+    attempts: list[dict[str, list[tuple[np.ndarray, ...]]]] = [{}]
+    for events in found:
+        scalars = {tag: one for tag, one in events.scalars.items() if tag != "hp_metric"}
+        if any(
+            tag in attempts[-1] and step[0] <= attempts[-1][tag][-1][0][-1] for tag, (step, _, _) in scalars.items()
+        ):
+            attempts.append({})
+        if placeholder := events.scalars.get("hp_metric"):  # Lightning logs -1 so that the parameters show
+            real = placeholder[2] != -1
+            scalars |= (
+                {"hp_metric": (placeholder[0][real], placeholder[1][real], placeholder[2][real])} if real.any() else {}
+            )
+        for tag, columns in scalars.items():
+            attempts[-1].setdefault(tag, []).append(columns)
+    for number, attempt in enumerate(attempts):
+        for tag, parts in attempt.items():
+            step, time, value = (np.concatenate(column) for column in zip(*parts, strict=True))
+            trace = Trace(step, time, value, unknown(len(step)), step, attempt=number)
+            if prefix and tag.startswith("epoch_"):  # Keras's steps count epochs there
+                trace.per, trace.epoch, trace.global_step = "epoch", step.astype(float), unknown(len(step))
+            run.traces.setdefault(prefix + tag, []).append(trace)
