@@ -11,13 +11,12 @@ from .parsing.text import as_params, read_json
 from .source import Listing, Source
 
 LOOKS_FOR = "trainer_state.json"
+_STATE = re.compile(r'"log_history"\s*:\s*\[', re.IGNORECASE)
 _SETTINGS = ("train_batch_size", "max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps")
 
 
 def find(listing: Listing) -> list[Source]:
-    own = listing.claim(
-        lambda file: re.match(r'\s*\{.*"log_history"\s*:', listing.head(file), re.DOTALL | re.IGNORECASE)
-    )
+    own = listing.claim(lambda file: _STATE.search(listing.head(file)))
     checkpoints = [folder for folder in listing.folders if re.fullmatch(r"checkpoint-\d+", folder.name)]
     checkpoints.sort(key=lambda folder: -int(folder.name.partition("-")[2]))
     saved = [state for folder in checkpoints if (state := folder / "trainer_state.json").is_file()]

@@ -92,6 +92,12 @@ def read(path: Path) -> RunData:
                     f"gpu_{card}/{name}",
                     Readings(time[parsed[0][own]], parsed[1][own] * scale, np.full(len(own), "", object)),
                 )
+    read_fields = {name.partition("/")[2] for name in readings}
+    run.warnings += [
+        f"{path.name}: the column {key} holds no number, only text such as {column[0].strip()[:40]!r}"
+        for key, column in cells.items()
+        if key in _FIELDS and _FIELDS[key][0] not in read_fields and not column[0].strip().startswith("[")
+    ]
     first_rows = dict(zip(*np.unique(cards, return_index=True), strict=True))
     facts = {
         f"gpu_{card}": {key: cells[key][row].strip() for key in ("name", "uuid") if key in cells}

@@ -1,5 +1,6 @@
 """A Ray Tune trial's folder: `result.json` with `params.json`."""
 
+import re
 from pathlib import Path
 
 from ..errors import NothingToRead, ReportError
@@ -19,7 +20,8 @@ def find(listing: Listing) -> list[Source]:
         head = listing.head(file).lower()
         if file.name == "result.json" and file.with_name("params.json").is_file():
             return "training_iteration" in head or not head.strip() or "\n" not in head
-        return head.startswith('{"') and '"training_iteration"' in head.partition("\n")[0] and '"time_total_s"' in head
+        first = re.search(r'^\{".*', head, re.MULTILINE)
+        return bool(first and '"training_iteration"' in first[0] and '"time_total_s"' in first[0])
 
     results = listing.claim(is_result)
     if not results:

@@ -33,7 +33,7 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _is_json(text: str) -> bool:
-    return bool(re.match(r"(\s*(#|//).*\n)*\s*(\[\s*)?\{", text[:4000]))
+    return bool(re.match(r"(\s*(#|//|```).*\n)*\s*(\[\s*)?\{", text[:4000]))
 
 
 def is_table(listing: Listing, file: Path) -> bool:
