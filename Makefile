@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The release that the tests are run against. To use another: make test TORCH=torch
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-all lint bench samples clean
+.PHONY: demo test test-all lint bench fuzz samples clean
 
 # One marker file per extra, so that each target installs only what it needs, once.
 $(VENV)/.%: pyproject.toml
@@ -35,8 +35,17 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.test
-	$(BIN)/python -m tests.benchmarks $(ONLY)
+$(VENV)-peers/ready:
+	$(PYTHON) -m venv $(VENV)-peers
+	$(VENV)-peers/bin/python -m pip install --quiet "$(TORCH)"
+	$(VENV)-peers/bin/python -m pip install --quiet trackio wandb tensorboard aim dvclive mlflow
+	touch $@
+
+bench: $(VENV)/.test $(VENV)-peers/ready
+	PEERS_PYTHON=$(VENV)-peers/bin/python $(BIN)/python -m tests.benchmarks $(ONLY)
+
+fuzz: $(VENV)/.test
+	$(BIN)/python -m tests.fuzz --seconds $(or $(SECONDS),60) $(ONLY)
 
 samples: $(VENV)/.test
 	PATH="$(abspath $(BIN)):$$PATH" sample_runs/regenerate

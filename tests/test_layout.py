@@ -51,3 +51,25 @@ def test_no_module_shares_a_name_with_an_export(name):
 def test_a_missing_framework_names_its_extra(programs, extra):
     result = programs.run(f"sys.modules[{extra!r}] = None\nimport collectors.{extra}", code=1)
     assert f"runfolio[{extra}]" in result.stderr.splitlines()[-1]
+
+
+EXPORTS = {
+    "collectors": "DeviceLogger DeviceSpecs HostLogger HostSpec NodeLogger Run Tracker TrackingClient",
+    "collectors.goals": "metric_goal time_to_accuracy_goal",
+    "collectors.keras": "TrackingCallback",
+    "collectors.lightning": "TrackingLogger",
+    "collectors.metrics": "DiceCoefficient F1Score Perplexity TopKAccuracy",
+    "collectors.optuna": "trial_run",
+    "collectors.ray": "RayHub TuneCallback",
+    "collectors.torch": "TorchHook record_validation_stats validation_round",
+    "collectors.transformers": "TrackingCallback",
+    "reporting": "Finding RunData compare create_report findings load_run load_runs time_breakdown time_to_target",
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_exports_are_exactly_the_documented_ones(name):
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == EXPORTS[name].split()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "tracker.md"))
+    assert [export for export in module.__all__ if not callable(getattr(module, export)) or export not in manual] == []
