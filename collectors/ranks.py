@@ -16,6 +16,7 @@ _RANK_AND_SIZE = [
 ]
 _LAUNCH_IDS = ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"]
 _RESTART_COUNTS = ["TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"]
+_COUNT_DIGITS = 8  # more is no count, and readers would not take it for a rank in a file's name
 COMMANDS_VARIABLE = "RUNFOLIO_WITHIN"
 
 
@@ -48,7 +49,7 @@ def find_placement(default_rank: int = 0) -> Placement:
 
 def _count(env: Mapping[str, str], name: str) -> int | None:
     text = env.get(name, "").strip()
-    return int(text) if text.isdecimal() else None
+    return int(text) if text.isdecimal() and len(text) <= _COUNT_DIGITS else None
 
 
 def _from_torch() -> tuple[int, int] | None:
@@ -73,8 +74,10 @@ def _from_tf_config(env: Mapping[str, str]) -> tuple[int, int] | None:
         trainers = [role for role in ("chief", "master", "worker") if role in cluster]
         roles = trainers + sorted({*cluster, task["type"]} - {*trainers})
         before = sum(len(cluster.get(role, ())) for role in roles[: roles.index(task["type"])])
-        return before + int(task["index"]), sum(len(cluster[role]) for role in trainers)
-    except (KeyError, TypeError, ValueError):
+        index = int(task["index"])
+        size = sum(len(cluster[role]) for role in trainers)
+        return (before + index, size) if 0 <= index < 10**_COUNT_DIGITS else None
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
         return None
 
 

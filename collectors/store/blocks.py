@@ -1,5 +1,6 @@
 """Columnar blocks: many rows of per-step values in one record."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from operator import sub
@@ -43,8 +44,16 @@ def unpack(counters: Any, rows: int) -> Sequence[Any]:
     return counters
 
 
-def expand(block: Record) -> Iterator[Record]:
+def expand(block: Record) -> list[Record]:
     """The ordinary metric records that a block of values stands for."""
+    try:
+        return list(_rows(block))
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError) as error:
+        warnings.warn(f"skipped a malformed block ({type(error).__name__}: {error})", RuntimeWarning, stacklevel=2)
+        return []
+
+
+def _rows(block: Record) -> Iterator[Record]:
     name, data, gaps = block["name"], block["data"], block["gaps_ns"]
     for row, (step, offset) in enumerate(zip(unpack(block["step"], len(gaps)), accumulate(gaps), strict=True)):
         cells = {key: column[row] for key, column in data.items()}

@@ -86,6 +86,7 @@ class StoreReader:
                     yield from self._salvaged(odd, self._damage)
                     odd = []
                 self._offset, self._line = position, number
+                self.versioned = True  # only we give a record its own line, so losing the version's changes no types
                 if record := self._record(document, b'"$' in line):
                     yield record
             if position >= self._size:

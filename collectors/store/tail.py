@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ class Tail:
     versioned: bool = True
 
 
+_ID = re.compile(r"[0-9]{1,17}")  # the ids that follow it must still be ones that the reader knows
 _EMPTY = Tail(0, b"", HEADER, 0, versioned=False)
 
 
@@ -79,7 +81,7 @@ def _check_versions(path: Path, documents: Any) -> bool:
 
 
 def _is_table(table: Any) -> bool:
-    return isinstance(table, dict) and all(key.isdecimal() and isinstance(row, dict) for key, row in table.items())
+    return isinstance(table, dict) and all(_ID.fullmatch(key) and isinstance(row, dict) for key, row in table.items())
 
 
 def _after_foreign(path: Path, raw: bytes, tables: Any) -> Tail | None:

@@ -8,6 +8,7 @@ from .. import units
 from ..errors import NothingToRead, ReportError
 from ..progress import ReadProgress
 from ..run_data import RunData
+from .bounds import bounded
 from .discovery import discover
 from .formats import LOOKS_FOR, find_runs
 from .source import Listing, Source
@@ -66,7 +67,7 @@ class Loader:
         return runs
 
     def _read(self, source: Source) -> RunData:
-        run = source.read()
+        run = bounded(source.read())
         run.path = source.path
         return run
 

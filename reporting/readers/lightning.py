@@ -10,8 +10,10 @@ from ..run_data import RunData
 from . import table, tensorboard
 from .parsing.text import as_params, read_text
 from .source import Listing, Source
+from .store.columns import MALFORMED
 
 LOOKS_FOR = "Lightning's metrics.csv"
+_MOST_KEYS = 200_000  # in older PyYAML merges of merges multiply, so a few lines can stand for billions
 
 
 def find(listing: Listing) -> list[Source]:
@@ -33,6 +35,14 @@ def find(listing: Listing) -> list[Source]:
 class _DataLoader(yaml.SafeLoader):
     """Shows whatever carries a Python tag as the data under it, and constructs nothing."""
 
+    _merged = 0
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        self._merged += len(node.value)
+        if self._merged > _MOST_KEYS:
+            raise ValueError("it has too many keys, merged ones included")
+
 
 def _as_data(loader: yaml.SafeLoader, tag: str, node: Any) -> Any:
     if isinstance(node, yaml.MappingNode):
@@ -48,13 +58,10 @@ _DataLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\
 
 def read_hparams(path: Path, warnings: list[str]) -> dict[str, Any]:
     try:
-        text = read_text(path)
-        if text.count("<<") > 20:  # each merge can multiply the work
-            raise ValueError("it has too many merge keys")
-        values = yaml.load(text, _DataLoader)
+        values = yaml.load(read_text(path), _DataLoader)
         if values is not None and not isinstance(values, dict):
             raise ValueError("it is no mapping of names to values")
-    except (yaml.YAMLError, OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except (yaml.YAMLError, OSError, *MALFORMED) as error:  # PyYAML lets its constructors' errors through
         warnings.append(f"{path.name}: its parameters cannot be read ({' '.join(str(error).split())[:200]})")
         return {}
     return as_params(values, path, warnings)

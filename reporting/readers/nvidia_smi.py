@@ -32,7 +32,7 @@ _FIELDS = {
     "clocks.current.memory": ("clocks/memory", 1),
 }
 _IDENTITIES = ("index", "uuid", "pci.bus_id", "serial")
-_UNIT = re.compile(r"\s*(%|W|MiB|MHz)\s*$", re.IGNORECASE)
+_UNIT = re.compile(r"(?<!\s)\s*+(%|W|MiB|MHz)\s*+$", re.IGNORECASE)
 _HEADERLESS = re.compile(
     r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}, [^,\n]+(, [^,\n]+)*\n|([^,\n]+, )*[\d.]+ (%|W|MiB)(, [^,\n]+)*\n"
 )

@@ -1,9 +1,11 @@
 """What a reader is shown of a folder, and what it says of it before it reads anything."""
 
 import os
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ..run_data import RunData
@@ -12,7 +14,11 @@ from .parsing.text import decode
 _HEAD_BYTES = 2**16
 _NEVER_LOGS = {".html", ".py", ".ipynb", ".md", ".png", ".jpg", ".jpeg", ".wav", ".npy", ".npz", ".damaged"}
 _NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
-_PATIENCE = 300  # files with one ending that are looked into before the rest are taken for a data set
+_PATIENCE = 300  # files of one family in a row that are no logs, before the rest are taken for a data set
+_SERIES = 100  # more names than this that differ only in their numbers are a family of their own
+_DIGITS = re.compile(r"\d+")
+_KNOWN_NAME = re.compile(r"(^|_)(logs|host|devices)\.json$|^(result|trainer_state)\.json$|^metrics\.csv$|tfevents")
+_TELLING_NAME = re.compile(r"log|metric|history|progress|result|train|gpu|smi", re.IGNORECASE)
 
 
 @dataclass
@@ -29,27 +35,42 @@ class Source:
 @dataclass
 class Listing:
     folder: Path
-    files: list[Path]  # those that no reader has claimed yet
+    files: list[Path]
     folders: list[Path]
     asked_for: bool = False  # the user named the one file
+    _taken: set[Path] = field(default_factory=set)
     _heads: dict[Path, tuple[bytes, str]] = field(default_factory=dict)
 
     def claim(self, test: Callable[[Path], object]) -> list[Path]:
         """Takes the files that pass the test away from the readers that come later."""
-        claimed, misses = [], Counter[str]()
-        for file in self.files:
-            if (
-                self.asked_for
-                or (file.suffix.lower() not in _NEVER_LOGS and misses[file.suffix] < _PATIENCE)
-                or "log" in file.stem
-            ):
+        claimed = []
+        for family in self._families:
+            misses = 0
+            for file in family:
+                if file in self._taken:
+                    continue
                 if test(file):
                     claimed.append(file)
-                else:
-                    misses[file.suffix] += 1
-        taken = set(claimed)
-        self.files = [file for file in self.files if file not in taken]
-        return claimed
+                    misses = 0
+                elif (misses := misses + 1) == _PATIENCE:
+                    break
+        self._taken.update(claimed)
+        return sorted(claimed)
+
+    @cached_property
+    def _families(self) -> list[list[Path]]:
+        """Files grouped by their names, so that a data set cannot use up the patience that a log beside it needs."""
+        shapes: dict[str, list[Path]] = defaultdict(list)
+        for file in self.files:
+            shapes[_DIGITS.sub("0", file.name)].append(file)
+        families: dict[object, list[Path]] = defaultdict(list)
+        for shape, files in shapes.items():
+            ending = os.path.splitext(shape)[1].lower()
+            if ending in _NEVER_LOGS and not self.asked_for:
+                continue
+            is_apart = len(files) > _SERIES or _KNOWN_NAME.search(shape)
+            families[shape if is_apart else (ending, bool(_TELLING_NAME.search(shape)))] += files
+        return list(families.values())
 
     def raw_head(self, file: Path) -> bytes:
         return self._head(file)[0]

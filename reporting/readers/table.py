@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
@@ -113,11 +114,10 @@ def _from_sections(path: Path, found: list[Section], run: RunData) -> tuple[Rows
     length, first = sum(len(section.rows) for section in found), 0
     cells: dict[str, list[str]] = {}
     for section in found:
-        names = recased(section.names)
+        names, seen = recased(section.names), Counter[str]()
         for index, column in enumerate(zip(*section.rows, strict=True)):
-            name = names[index] + (
-                f" ({names[:index].count(names[index]) + 1})" if names[index] in names[:index] else ""
-            )
+            seen[names[index]] += 1
+            name = names[index] + (f" ({seen[names[index]]})" if seen[names[index]] > 1 else "")
             if names[index] and not names[index].startswith("Unnamed:"):  # pandas's index
                 cells.setdefault(name, []).extend([""] * (first - len(cells.get(name, ()))) + list(column))
         first += len(section.rows)

@@ -29,7 +29,7 @@ class Check:
 
 
 def parse_check(text: str) -> Check:
-    match = re.fullmatch(r"(.+):\s*(\d+\.?\d*|\.\d+)\s*%", text)
+    match = re.fullmatch(r"(.+):\s*(\d++\.?\d*|\.\d+)\s*%", text)
     if not match:
         raise ReportError(f"--check takes METRIC:PERCENT%, such as train/samples_per_sec:5%, not {text!r}")
     return Check(match[1], float(match[2]) / 100)

@@ -17,19 +17,24 @@ def _crc_table() -> Any:
 
 _CRC = _crc_table()
 _CRC_LIST = _CRC.tolist()
+_FEW_RECORDS = 30  # of one length: NumPy's cost per call would outweigh its speed
 
 
 def _masked(crc: Any) -> Any:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def _matches_checksum(raw: bytes) -> bool:
+    """Whether the last four bytes are the checksum of the rest."""
+    crc = 0xFFFFFFFF
+    for byte in raw[:-4]:
+        crc = _CRC_LIST[(crc ^ byte) & 0xFF] ^ (crc >> 8)
+    return _masked(crc ^ 0xFFFFFFFF) == int.from_bytes(raw[-4:], "little")
+
+
 def record_length(header: bytes) -> int | None:
     """The length that a record's 12-byte header gives, if its checksum holds."""
-    crc = 0xFFFFFFFF
-    for byte in header[:8]:
-        crc = _CRC_LIST[(crc ^ byte) & 0xFF] ^ (crc >> 8)
-    intact = len(header) == 12 and _masked(crc ^ 0xFFFFFFFF) == int.from_bytes(header[8:], "little")
-    return int.from_bytes(header[:8], "little") if intact else None
+    return int.from_bytes(header[:8], "little") if len(header) == 12 and _matches_checksum(header) else None
 
 
 def intact(data: Any, starts: Ints, lengths: Ints) -> Any:
@@ -37,6 +42,9 @@ def intact(data: Any, starts: Ints, lengths: Ints) -> Any:
     raw, good = np.frombuffer(data, np.uint8), np.zeros(len(starts), bool)
     for length in np.unique(lengths).tolist():
         same = np.flatnonzero(lengths == length)
+        if len(same) < _FEW_RECORDS:
+            good[same] = [_matches_checksum(data[start : start + length + 4]) for start in starts[same].tolist()]
+            continue
         for rows in np.array_split(same, len(same) // 30_000 + 1):
             records = np.lib.stride_tricks.sliding_window_view(raw, length + 4)[starts[rows]]
             crc = np.full(len(rows), 0xFFFFFFFF, np.uint32)

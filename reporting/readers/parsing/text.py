@@ -31,7 +31,7 @@ def decode(raw: bytes) -> str:
     if encoding is None and "\ufffd" in text[:-1] and text.replace("\ufffd", "").isascii():
         text = raw.decode("cp1252", "replace")
     if "\r" in text:
-        text = re.sub(r"\r+\n|\r", "\n", text)
+        text = re.sub(r"(?<!\r)\r++\n|\r", "\n", text)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     # Appending in PowerShell repeats the mark, and a crash can leave a tail of zeros.

@@ -16,7 +16,7 @@ from ...run_data import Floats
 
 _NAN = float("nan")
 # What a well-formed line with nonsense in it can raise.
-MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError, IndexError, struct.error)
+MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError, IndexError, RecursionError, struct.error)
 _MOST_CHUNKS = 20_000  # of a few rows each, before their overhead is worth a copy
 
 
