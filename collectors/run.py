@@ -1,13 +1,18 @@
 """`Run`: the collector for any loop, and the base of the framework hooks."""
 
 import contextlib
+import dataclasses
+import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar, cast
 
 from .ending import FINISHED, Ending
-from .recording.destination import OutputDir, as_destination
+from .recording.destination import Destination, OutputDir, as_destination
+from .recording.recorder import Recorder
 from .session import Options, as_params, hold
+from .store.clock import Clock
 from .store.encoding import LimitError
 from .trouble import check_phase, warn_once
 
@@ -18,6 +23,7 @@ class Run:
     """Records parameters, values, step times and the node's load into `output_dir`, and how the run ended."""
 
     _batch_size: int | None = None
+    _entered = False
 
     def __init__(
         self,
@@ -37,6 +43,12 @@ class Run:
         self._session = hold(self, as_destination(output_dir), options, checked, batch_size=self._batch_size)
         self._steps = self._session.recorder.steps
         self._log = self._session.recorder.values.log
+        self._earlier = _named_at_top_level(self._session.holders)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        recorder, steps = self._session.recorder, self._steps
+        position = (steps.step, steps.epoch, steps.counting, recorder.clock.now())
+        return _Handle, (_Address(self._session.destination, recorder.file_name, recorder.attempt, *position),)
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
         """Logs values by name. They are in the file within a second."""
@@ -47,7 +59,7 @@ class Run:
             self._session.add_params(as_params(values))
         except LimitError as error:
             warn_once(("params", str(error)), str(error))
-        if self._closed:
+        if self not in self._session.holders:  # closed, or in a forked child: no thread writes for us
             self.flush()
 
     def iterate(self, iterable: Iterable[Item]) -> "TimedItems[Item]":
@@ -71,6 +83,7 @@ class Run:
         self._end(FINISHED)
 
     def __enter__(self) -> Self:
+        self._entered = True
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -81,6 +94,12 @@ class Run:
             self._closed = True
             if self in self._session.holders:  # not in a forked child, whose parent still records
                 self._finish_records(ending)
+                # A notebook cell that is run again leaves its last run open, with no name left to close it by.
+                earlier, self._earlier = self._earlier, []
+                still_named = _named_at_top_level(earlier)
+                for run in earlier:
+                    if run not in still_named and not run._entered:
+                        run._end(ending)
                 self._session.release(self, ending)
 
     def _ends_with_outer(self) -> bool:
@@ -118,6 +137,80 @@ class Run:
 
     def _end_pass(self, complete: bool) -> None:
         self._steps.leave_steps()
+
+
+def _named_at_top_level(holders: Iterable[object]) -> list[Run]:
+    named = set(map(id, list(getattr(sys.modules.get("__main__"), "__dict__", {}).values())))
+    return [holder for holder in holders if isinstance(holder, Run) and id(holder) in named]
+
+
+@dataclasses.dataclass
+class _Address:
+    destination: Destination
+    file_name: str
+    attempt: str
+    step: int
+    epoch: int | None
+    counting: bool
+    time: float
+
+
+class _Handle(Run):
+    """A pickled run. It writes each value through to the same attempt, times nothing and ends nothing."""
+
+    def __init__(self, address: _Address) -> None:
+        self._address = address
+        self._opened: tuple[int, Recorder] | None = None  # not yet: loading a checkpoint must not make a folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Handle, (self._address,)
+
+    def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
+        if recorder := self._recorder():
+            recorder.values.log(values, step)
+
+    def log_params(self, values: Mapping[str, Any]) -> None:
+        try:
+            params = as_params(values)
+        except LimitError as error:
+            warn_once(("params", str(error)), str(error))
+            return
+        if recorder := self._recorder():
+            recorder.put({"type": "param", "name": "params", "data": params})
+            recorder.flush()
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        check_phase(name)
+        yield
+
+    def flush(self) -> None:
+        if self._opened and (recorder := self._recorder()):
+            recorder.flush()
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()
+
+    def _end(self, ending: Ending) -> None:
+        self.flush()
+
+    def _one_pass(self, iterable: Iterable[Item]) -> Iterator[Item]:
+        yield from iterable
+
+    def _recorder(self) -> Recorder | None:
+        if not self._opened or self._opened[0] != os.getpid():
+            address = self._address
+            key = address.destination.key
+            try:
+                recorder = Recorder(address.destination, address.file_name, address.step, 0, Clock(address.time))
+            except Exception as error:
+                warn_once((key, "write"), f"cannot write {address.file_name} in {key} ({error}). Training goes on.")
+                return None
+            recorder.detach()
+            recorder.attempt = address.attempt
+            recorder.steps.epoch, recorder.steps.counting = address.epoch, address.counting
+            self._opened = os.getpid(), recorder
+        return self._opened[1]
 
 
 class TimedItems(Generic[Item]):

@@ -16,7 +16,7 @@ from .ranks import enclosing_commands, find_placement
 from .recording.destination import Destination
 from .recording.recorder import Recorder
 from .sigterm import SigtermGuard
-from .store.encoding import LimitError, plain
+from .store.encoding import MAX_RECORD_BYTES, LimitError, dumps, plain
 from .store.liveness import this_process
 from .store.schema import HEARTBEAT_SECONDS, rank_file
 from .store.secrets import mask
@@ -56,13 +56,24 @@ def as_params(values: Any) -> dict[str, Any]:
     if isinstance(values, argparse.Namespace):
         values = vars(values)
     elif dataclasses.is_dataclass(values) and not isinstance(values, type):
-        values = dataclasses.asdict(values)
+        try:
+            values = dataclasses.asdict(values)
+        except RecursionError:
+            raise LimitError("cannot record these parameters: the value contains itself") from None
     if values is not None and not isinstance(values, Mapping):
         raise TypeError(f"params must be a dict, not {type(values).__name__}")
     try:
         return mask(plain({} if values is None else values))
     except LimitError as error:
         raise LimitError(f"cannot record these parameters: {error}") from None
+
+
+def _check_size(params: dict[str, Any]) -> None:
+    # Parameters are written whole, so accepting one too many would cost all later ones too.
+    try:
+        dumps(params | {"": " " * 1000})  # with room for the rest of the record
+    except LimitError:
+        raise LimitError(f"cannot record these parameters: in all they exceed {MAX_RECORD_BYTES:,} bytes") from None
 
 
 class Session:
@@ -96,6 +107,8 @@ class Session:
         self.recorder.note("provenance", name, plain(facts), identity=True)
 
     def add_params(self, params: dict[str, Any], batch_size: int | None = None) -> None:
+        if params:
+            _check_size(self._user_params | params)
         self._user_params |= params
         self._batch_size = batch_size or self._batch_size
         replicas = self.placement.world_size

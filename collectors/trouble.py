@@ -1,11 +1,12 @@
 """How collectors complain: about arguments at once, about anything later once and without raising."""
 
+import _thread
 import contextlib
 import math
 import numbers
 import sys
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 _warned: set[Hashable] = set()
@@ -25,6 +26,33 @@ def warn_once(topic: Hashable, message: str) -> None:
 
 def forget_warnings(topic: Hashable) -> None:
     _warned.discard(topic)
+
+
+def run_aside(work: Callable[[], object], seconds: float) -> bool:
+    """Does `work` on a thread of its own, where Ctrl-C cannot cut it short. False if it is still at it."""
+    done = _thread.allocate_lock()
+    done.acquire()
+    errors: list[Exception] = []
+
+    def attempt() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+        finally:
+            done.release()
+
+    if sys.is_finalizing():  # a new thread would never run
+        attempt()
+    else:
+        try:
+            _thread.start_new_thread(attempt, ())  # unlike `threading`, safe inside a signal handler
+        except RuntimeError:  # the process is exiting, or is out of threads
+            attempt()
+    finished = done.acquire(timeout=seconds)
+    if errors:
+        raise errors.pop()
+    return finished
 
 
 @contextlib.contextmanager

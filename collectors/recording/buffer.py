@@ -12,6 +12,7 @@ from ..store.clock import Clock
 from ..store.encoding import INT64_MAX, INT64_MIN, MAX_DEPTH, LimitError, as_step, plain
 from ..store.schema import Record
 from ..trouble import warn_once
+from .allowance import Allowance, just_refused, note_refusal
 from .step_clock import StepClock
 
 MAX_METRICS = 100_000
@@ -47,6 +48,7 @@ class ValueBuffer:
         self._spill = spill
         self._next_step = steps.step
         self._names: set[str] = set()
+        self._allowance = Allowance()
         self.buffering = True
         self.clear()
 
@@ -109,7 +111,11 @@ class ValueBuffer:
             if type(cell) is _Unread:
                 rows.has_unread = True
             elif type(cell) in (str, list):
-                self._room -= len(cell) if type(cell) is str else len(repr(cell))
+                chars = len(cell) if type(cell) is str else len(repr(cell))
+                if not self._allowance.grants(chars, cells, cell):
+                    rest = {name: other for name, other in cells.items() if other is not cell}
+                    return self._add(rest, step, record, automatic)
+                self._room -= chars
         rows.extend((step, perf_counter_ns(), self._steps.epoch, *cells.values()))
         self._room -= len(cells) + _POSITION
         return self._spill() if self._room < 0 else None
@@ -169,16 +175,27 @@ def _cells(values: Mapping[str, Any]) -> dict[str, Any]:
         try:
             if type(value) is float:
                 cells[f"{key}"] = value
-            elif _is_scalar_tensor(value) or not isinstance(value, Mapping):
+            elif _is_scalar_tensor(value) or not isinstance(value, (list, tuple, set, Mapping)):
                 cells[f"{key}"] = _cell(value)
-            else:
-                leaves = list(islice(_leaves(value, f"{key}/", 1), MAX_METRICS + 1))
-                if len(leaves) > MAX_METRICS:
-                    raise LimitError(f"it holds more than {MAX_METRICS:,} items")
-                cells |= {name: _cell(leaf) for name, leaf in leaves if not isinstance(leaf, Mapping)}
+            elif not just_refused(key, value):
+                cells |= _container_cells(key, value)
         except LimitError as error:
             warn_once(("value", str(error)), f"the value of {str(key)[:100]!r} is not logged: {error}")
     return cells
+
+
+def _container_cells(key: str, value: Any) -> dict[str, Any]:
+    since = perf_counter_ns()
+    try:
+        if not isinstance(value, Mapping):
+            return {f"{key}": plain(value)}
+        leaves = list(islice(_leaves(value, f"{key}/", 1), MAX_METRICS + 1))
+        if len(leaves) > MAX_METRICS:
+            raise LimitError(f"it holds more than {MAX_METRICS:,} items")
+        return {name: _cell(leaf) for name, leaf in leaves if not isinstance(leaf, Mapping)}
+    except LimitError:
+        note_refusal(key, value, since / 1e9)
+        raise
 
 
 def _leaves(nested: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,9 @@ from typing import Protocol
 
 from ..ranks import Placement
 from ..store.writer import writer_for
+from ..trouble import run_aside
+
+_OPEN_SECONDS = 3.0
 
 
 class Sink(Protocol):
@@ -29,6 +32,10 @@ class Destination(ABC):
         """For a destination that knows more about the launch than the environment does."""
         return found
 
+    def mark(self, file_name: str, present: bool) -> bool:
+        """Makes or removes an empty file. False where that cannot be done."""
+        return False
+
 
 class Folder(Destination):
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -41,7 +48,16 @@ class Folder(Destination):
             raise OSError(error.errno, f"cannot write to the run folder: {error.strerror}", self.key) from None
 
     def open(self, file_name: str) -> Sink:
-        return writer_for(self._path / file_name)
+        writer = writer_for(self._path / file_name, prepare=False)
+        run_aside(lambda: writer.append([]), _OPEN_SECONDS)  # a file that someone has locked must not hold up training
+        return writer
+
+    def mark(self, file_name: str, present: bool) -> bool:
+        path = self._path / file_name
+        try:
+            return run_aside(path.touch if present else path.unlink, _OPEN_SECONDS)
+        except OSError:
+            return False
 
 
 OutputDir = str | os.PathLike[str] | Destination

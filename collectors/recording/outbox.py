@@ -12,6 +12,8 @@ from .destination import Destination
 
 MAX_QUEUED_BYTES = 32 * 2**20
 _BATCH_BYTES = 2**20
+_HANG_SECONDS = 4.0
+_HUNG = "a write hung"
 
 
 @dataclass
@@ -32,7 +34,6 @@ class Outbox:
         self._losses = self._sink.losses
         self._clock = clock
         self._opened = clock.now()
-        self._identity: dict[tuple[str, str], bytes] = {}
         self.clear()
 
     def clear(self) -> None:
@@ -41,16 +42,37 @@ class Outbox:
         self._queued_bytes = 0
         self._batch: list[bytes] = []
         self._gap: _Gap | None = None
+        self._identity: dict[tuple[str, str], bytes] = {}
+        self._writing_since: float | None = None
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._queue or self._batch)
+
+    def hangs(self) -> bool:
+        """Whether the write under way has taken too long. If so, it warns."""
+        since = self._writing_since
+        if since is None or self._clock.now() - since < _HANG_SECONDS:
+            return False
+        self._note(_HUNG, since)
+        self.warn(_HUNG)
+        return True
 
     def put(self, record: Record, *, identity: bool = False) -> None:
         """An `identity` record says whose file this is: it is never dropped, and is repeated if the file vanishes."""
         try:
-            line = dumps(record)
+            line = bytes(memoryview(dumps(record)))  # orjson's own bytes hold on to many times their length
         except LimitError as error:
+            if record["type"] == "block" and len(columns := list(record["data"].items())) > 1:
+                for half in (columns[: len(columns) // 2], columns[len(columns) // 2 :]):
+                    self.put({**record, "data": dict(half)})  # one huge value must not take its neighbours along
+                return
             warn_once((self._key, "limit"), f"a {record['type']} record was not written to {self._key}: {error}")
             return
+        self.hangs()
         with self._lock:
             if identity:
+                self._identity.pop((record["type"], record["name"]), None)  # the latest status has to come last
                 self._identity[record["type"], record["name"]] = line
             if self._queued_bytes + len(line) <= MAX_QUEUED_BYTES * (2 if identity else 1):
                 self._enqueue(line)
@@ -62,12 +84,16 @@ class Outbox:
         """Writes what is queued. False if that failed: it stays queued for the next call."""
         while self._batch or self._take_batch():
             try:
+                self._writing_since = self._clock.now()
                 self._sink.append(self._batch)
+                self.hangs()
             except Exception as error:
                 cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
                 self._note(cause)
                 self.warn(cause)
                 return False
+            finally:
+                self._writing_since = None
             self._batch = []
             self.sent += 1
             if self._sink.losses != self._losses:
@@ -84,9 +110,9 @@ class Outbox:
         self._queue.append(line)
         self._queued_bytes += len(line)
 
-    def _note(self, cause: str) -> _Gap:
+    def _note(self, cause: str, start: float | None = None) -> _Gap:
         with self._lock:
-            self._gap = self._gap or _Gap(cause, self._clock.now())
+            self._gap = self._gap or _Gap(cause, start or self._clock.now())
             return self._gap
 
     def _take_batch(self) -> bool:

@@ -4,12 +4,13 @@ import contextlib
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 from ..store.clock import Clock
-from ..store.schema import Record
-from ..trouble import warn_once
+from ..store.schema import Record, unwritten_file
+from ..trouble import run_aside, warn_once
 from .buffer import ValueBuffer
 from .destination import Destination
 from .ledger import Ledger
@@ -19,6 +20,7 @@ from .summaries import Summaries
 
 FLUSH_SECONDS = 0.5
 PATIENCE_SECONDS = 5.0  # how long `flush` waits for a write that makes no progress
+_COLLECT_SECONDS = 30.0
 
 _STOP = object()
 
@@ -26,9 +28,14 @@ _STOP = object()
 class Recorder:
     """While started, a thread writes twice a second. Otherwise each logged value is written at its call."""
 
-    def __init__(self, destination: Destination, file_name: str, start_step: int, start_epoch: int) -> None:
+    def __init__(
+        self, destination: Destination, file_name: str, start_step: int, start_epoch: int, clock: Clock | None = None
+    ) -> None:
         self.attempt = os.urandom(4).hex()
-        self.clock = Clock()
+        self.clock = clock or Clock()
+        self.file_name = file_name
+        self._destination = destination
+        self._detached = False
         self.outbox = Outbox(destination, file_name, self.clock)
         self.steps = StepClock(start_step, start_epoch, self._spill)
         self.values = ValueBuffer(self.steps, self._spill)
@@ -39,6 +46,7 @@ class Recorder:
     def _reset_threading(self) -> None:
         self._requests: queue.SimpleQueue[Any] | None = None
         self._collect_lock = threading.RLock()
+        self._marked = False
         self._collecting = False
         self._send_lock = threading.Lock()
 
@@ -56,13 +64,16 @@ class Recorder:
 
     def stop(self) -> None:
         self.values.buffering = False
-        self.flush()
+        self._flush(PATIENCE_SECONDS)
+        if self.outbox.pending:
+            self._marked = self._destination.mark(unwritten_file(self.file_name, self.attempt), True)
         requests, self._requests = self._requests, None
         if requests:
             requests.put(_STOP)
 
     def detach(self) -> None:
-        """In a forked child: what is buffered is the parent's to write."""
+        """In a worker process: what is buffered is the parent's to write, and the time is the parent's to book."""
+        self._detached = True
         self._reset_threading()
         self.outbox.clear()
         self.values.buffering = False
@@ -72,10 +83,16 @@ class Recorder:
         self.ledger = Ledger()
 
     def flush(self, patience: float = PATIENCE_SECONDS) -> None:
+        if self.outbox.hangs():  # waiting again at each call would bring training to a crawl
+            self.collect()
+        else:
+            self._flush(patience)
+
+    def _flush(self, patience: float) -> None:
         requests = self._requests
         if requests is None:
-            self.collect()
-            self._send()
+            if not run_aside(self._write_through, patience):
+                self.outbox.hangs()
             return
         done = threading.Lock()
         done.acquire()
@@ -89,6 +106,17 @@ class Recorder:
 
     def collect(self, final: bool = False) -> None:
         """Moves everything buffered into the outbox."""
+        if threading.get_ident() == threading.main_thread().ident:
+            # An exception from a signal handler would drop the rows that have left the buffer.
+            run_aside(lambda: self._collect_here(final), _COLLECT_SECONDS)
+        else:
+            self._collect_here(final)
+
+    def _write_through(self) -> None:
+        self._collect_here()
+        self._send()
+
+    def _collect_here(self, final: bool = False) -> None:
         # The time limit is for a writer thread that is stuck reading a tensor from a hung device.
         if not self._collect_lock.acquire(timeout=PATIENCE_SECONDS):
             return
@@ -111,23 +139,26 @@ class Recorder:
         for block, epochs in self.values.drain(self.clock):
             self.put(block)
             self.summaries.observe(block, epochs)
+        if self._detached:
+            return
         self.ledger.book(marks, final)
         for block in self.ledger.drain(self.clock):
             self.put(block)
 
     def _spill(self) -> None:
-        # On the caller's thread: memory stays bounded even while the writer hangs in a write.
-        self.collect()
         if requests := self._requests:
+            self.collect()  # not left to the writer: memory stays bounded even while that hangs in a write
             if requests.empty():
                 requests.put(None)
         else:
-            self._send()
+            self.flush()
 
     def _send(self) -> None:
-        if self._send_lock.acquire(blocking=self._requests is not None):
+        if self._send_lock.acquire(timeout=PATIENCE_SECONDS):
             try:
-                self.outbox.send()
+                if self.outbox.send() and self._marked:
+                    self._marked = False
+                    self._destination.mark(unwritten_file(self.file_name, self.attempt), False)
             finally:
                 self._send_lock.release()
 
@@ -137,6 +168,9 @@ class Recorder:
             with contextlib.suppress(queue.Empty):
                 request = requests.get(timeout=FLUSH_SECONDS)
             if request is _STOP:
+                while self._marked:  # the disk may recover before the process exits
+                    time.sleep(FLUSH_SECONDS)
+                    self._send()
                 return
             self.collect()
             try:

@@ -6,8 +6,8 @@ import time
 class Clock:
     """Reads the wall clock once and counts monotonically from there, so setting the clock bends no duration."""
 
-    def __init__(self) -> None:
-        self._offset = time.time() - time.perf_counter()
+    def __init__(self, not_before: float = 0.0) -> None:
+        self._offset = max(time.time(), not_before) - time.perf_counter()
 
     def now(self) -> float:
         return self._offset + time.perf_counter()

@@ -103,16 +103,16 @@ class _Copier:
             if self._chars > MAX_RECORD_BYTES:
                 raise LimitError(f"the value holds more than {MAX_RECORD_BYTES:,} characters of text")
             return value
-        if kind is dict or isinstance(value, Mapping):
+        if kind is dict or (kind is not list and isinstance(value, Mapping)):
             self._enter(value, depth)
             return {
                 self.copy(key if type(key) is str else _text(key), depth): self.copy(item, depth + 1)
                 for key, item in value.items()
             }
-        if isinstance(value, list | tuple | set | frozenset):
+        if kind is list or isinstance(value, list | tuple | set | frozenset):
             self._enter(value, depth)
             items = [self.copy(item, depth + 1) for item in value]
-            return _ordered(items) if isinstance(value, set | frozenset) else items
+            return items if kind is list or isinstance(value, list | tuple) else _ordered(items)
         return self.copy(_scalar(value), depth)
 
     def _enter(self, container: Any, depth: int) -> None:
@@ -150,10 +150,19 @@ def _scalar(value: Any) -> Any:
     return _text(value)
 
 
+def _is_huge_array(value: Any) -> bool:
+    try:
+        return bool(math.prod(value.shape) > MAX_OBJECT_TEXT)
+    except Exception:
+        return False
+
+
 def _text(value: Any) -> str:
     try:
         if isinstance(value, bytes | bytearray):
             value = value[:MAX_OBJECT_TEXT]
+        elif _is_huge_array(value):  # printing one can take minutes, or wait for a GPU
+            return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
         text = reprlib.repr(value) if isinstance(value, deque) and len(value) > MAX_OBJECT_TEXT else str(value)
     except Exception:
         text = f"<{type(value).__name__}>"

@@ -28,6 +28,11 @@ def rank_file(rank: int) -> str:
     return f"rank{rank}_logs.json" if rank else "logs.json"
 
 
+def unwritten_file(file_name: str, attempt: str) -> str:
+    """An empty file, which a full disk still takes: the attempt closed with records that the store had not taken."""
+    return f"{file_name}.{attempt}.unwritten"
+
+
 def node_file(name: str, kind: str) -> str:
     return f"{name}_{kind}.json" if name else f"{kind}.json"
 

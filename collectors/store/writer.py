@@ -1,10 +1,14 @@
 """Appends to a TinyDB file by writing new lines over its closing braces."""
 
 import contextlib
+import errno
+import functools
 import os
 import sys
 import threading
+import time
 import weakref
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +21,7 @@ if sys.platform != "win32":
 
 
 class StoreWriter:
-    """Get one from `writer_for`. Safe across threads, and across processes wherever `flock` works."""
+    """Get one from `writer_for`. Safe across threads, and across processes (of one machine, without `flock`)."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -41,8 +45,10 @@ class StoreWriter:
             try:
                 self._busy = True
                 self._append(lines)
-            except OSError as error:
-                error.filename = error.filename or self._name
+            except BaseException as error:
+                self._flock(False)  # Ctrl-C can strike just before the unlock, and others would wait for ever
+                if isinstance(error, OSError) and error.errno:
+                    error.filename = error.filename or self._name
                 raise
             finally:
                 self._busy = False
@@ -112,11 +118,13 @@ class StoreWriter:
             written += os.write(self._fd, content[written:])
 
     def _flock(self, hold: bool) -> None:
-        if sys.platform != "win32":
-            try:  # noqa: SIM105 (suppress() would cost a tenth of an append)
+        if sys.platform != "win32" and self._fd >= 0:
+            try:
                 fcntl.flock(self._fd, fcntl.LOCK_EX if hold else fcntl.LOCK_UN)
-            except OSError:  # some cluster file systems have no flock; one file per rank is safe without
-                pass
+            except OSError as error:
+                if error.errno is None:  # a signal handler's TimeoutError
+                    raise
+                _lock_locally(self._name, hold)
 
     def _open(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -136,18 +144,37 @@ class StoreWriter:
             self._close()
 
 
+@functools.cache
+def _local_lock_file() -> int:
+    # Never closed: closing any descriptor of a file drops all of the process's locks on it.
+    return os.open(f"/tmp/runfolio-{os.getuid()}-stores.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
+def _lock_locally(name: str, hold: bool) -> None:
+    """Some cluster file systems have no flock. A byte of a local file still keeps a rank and its workers apart."""
+    while sys.platform != "win32":
+        try:
+            fcntl.lockf(_local_lock_file(), fcntl.LOCK_EX if hold else fcntl.LOCK_UN, 1, zlib.crc32(os.fsencode(name)))
+            return
+        except OSError as error:
+            if error.errno != errno.EDEADLK:  # the kernel takes two threads that wait for two stores for a deadlock
+                return
+            time.sleep(0.001)
+
+
 _writers: weakref.WeakValueDictionary[Path, StoreWriter] = weakref.WeakValueDictionary()
 _writers_lock = threading.RLock()
 
 
-def writer_for(path: str | os.PathLike[str]) -> StoreWriter:
-    """This process's one writer for the file, which exists and is whole on return."""
+def writer_for(path: str | os.PathLike[str], *, prepare: bool = True) -> StoreWriter:
+    """This process's one writer for the file, which exists and is whole on return if `prepare` is set."""
     resolved = Path(os.path.realpath(os.fsdecode(path)))
     with _writers_lock:
         writer = _writers.get(resolved)
         if writer is None:
             writer = _writers[resolved] = StoreWriter(resolved)
-    writer.append([])
+    if prepare:
+        writer.append([])
     return writer
 
 

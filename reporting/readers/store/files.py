@@ -1,5 +1,6 @@
 """The two kinds of store in a run folder. Each keeps what it has read, and `update` reads what was appended."""
 
+import os
 import sys
 from array import array
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from collectors.store.reader import StoreReader
-from collectors.store.schema import Record
+from collectors.store.schema import Record, unwritten_file
 
 from ... import units
 from ...run_data import Readings
@@ -71,12 +72,22 @@ class RankFile(StoreFile):
         self.stints: dict[str, StintLog] = {}
         self._latest: StintLog | None = None
 
+    @property
+    def warnings(self) -> list[str]:
+        cut = [log for log in self.stints.values() if log.cut_short]
+        return super().warnings + [
+            f"{self.path.name}: a gap at the end of an attempt: it closed while writes failed or hung, "
+            "so its last records and how it ended are missing"
+            for _ in cut[:1]
+        ]
+
     def update(self) -> None:
         super().update()
         if any(log.process_is_gone() for log in self.stints.values() if log is self._latest or log.is_command):
             super().update()  # it may have closed in good order since the read above
         for stint in self.stints.values():
             stint.pack()
+            stint.cut_short = os.path.exists(unwritten_file(str(self.path), stint.id))
 
     def _add(self, record: Record) -> None:
         if record["type"] == "param":

@@ -25,6 +25,7 @@ class StintLog:
         self.rank = rank
         self.id = ""
         self.is_command = False  # written by record-run
+        self.cut_short = False  # it closed, but could not write its last records
         self.within: list[str] = []
         self.peak_memory = 0.0  # MiB
         self.values = Values()
@@ -107,6 +108,8 @@ class StintLog:
         silence = time.time() - self.seen
         if alive or (alive is None and stint.status == "running" and not superseded and silence < SILENCE_SECONDS):
             stint.status, stint.reason = "running", None
+        elif stint.status == "running" and self.cut_short:
+            stint.status = "unknown"
         elif stint.status == "running":
             stint.status, stint.silent = "killed", True
             stint.reason = (
