@@ -95,13 +95,15 @@ class TrackingCallback(keras.callbacks.Callback):
     def _begin(self, kind: type[KerasCall], mode: str) -> KerasCall:
         if mode == "train" or not inside_keras("fit"):
             self._abandon_broken_calls()
-        call = kind(mode, self.model, self.params or {}, self._batch_size, self._warmup_steps)
+        named = self._run_params.get("batch_size")
+        batch_size = self._batch_size or (named if type(named) is int and named > 0 and mode == "train" else None)
+        call = kind(mode, self.model, self.params or {}, batch_size, self._warmup_steps)
         self._session = hold(
             call,
             self._destination,
             self._options,
             self._run_params,
-            batch_size=self._batch_size,
+            batch_size=batch_size if mode == "train" else None,  # the parameter is the training's
             resume=self._session,
             mode=mode,
         )

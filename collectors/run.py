@@ -114,7 +114,8 @@ class Run:
             yield from iterable
             return
         self._begin_pass()
-        epoch, complete = steps.epoch, False
+        self._latest_pass = this_pass = object()
+        complete = False
         try:
             steps.await_item()
             for item in iterable:
@@ -124,7 +125,7 @@ class Run:
             complete = True
         finally:
             # A pass that was dropped half-way may be collected long after, in the middle of another.
-            if steps.epoch == epoch and not self._closed:
+            if self._latest_pass is this_pass and not self._closed:
                 self._end_pass(complete)
 
     def _begin_pass(self) -> None:

@@ -163,9 +163,7 @@ class Session:
 
     def _close(self) -> None:
         steps = self.recorder.steps
-        steps.named.clear()
-        steps.in_step = False
-        steps.leave_steps()
+        steps.release(outer_phases=0)
         self.recorder.collect(final=True)
         if self._capture:
             self._capture.stop()

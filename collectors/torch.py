@@ -1,5 +1,6 @@
 """`TorchHook`: a run that watches a torch model and its optimizer."""
 
+import enum
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,9 +14,16 @@ with needs_extra("torch"):
 
 from .hooks.cuda import time_on_device
 from .hooks.module import ModuleTimer, batch_length, describe_model, unseen_by_compiler
+from .hooks.samples import SampleCounter
 from .validation import record_validation_stats, validation_round
 
 __all__ = ["TorchHook", "record_validation_stats", "validation_round"]
+
+
+class _Pass(enum.Enum):
+    NONE = enum.auto()
+    UNDECIDED = enum.auto()  # it began in eval mode: validation, unless the loop turns training back on
+    TRAINING = enum.auto()
 
 
 class TorchHook(Run):
@@ -42,11 +50,11 @@ class TorchHook(Run):
         self._model = model
         self._optimizer = optimizer
         self._handles: list[Any] = []
-        self._samples = 0
+        self._samples = SampleCounter(self._batch_size)
         self._sized = self._batch_size is not None
-        self._in_pass = self._in_optimizer = self._item_unsized = self._placed = False
-        self._epoch_open = self._epoch_complete = False
-        unseen_by_compiler(print)  # its first use imports the compiler, which is no part of the run's time
+        self._pass = _Pass.NONE
+        self._epoch_is_open = self._epoch_is_complete = False
+        self._in_optimizer = self._saw_forward = self._item_has_size = self._placed = False
         super().__init__(output_dir, **run_options)
         self._attach(warmup_steps)
 
@@ -56,8 +64,8 @@ class TorchHook(Run):
             if isinstance(other, TorchHook) and other is not self and other._model is self._model:
                 other._detach()  # left open by an earlier run of the same notebook cell
         if self._optimizer or not getattr(steps.counter, "_optimizer", None):
-            steps.counter = self
-        steps.counting = recorder.summaries.averaging = True
+            steps.claim(self)
+        recorder.summaries.averaging = True
         recorder.summaries.begin_training(warmup_steps)
         self._first_step = steps.next_step
         self._timer = ModuleTimer(
@@ -66,6 +74,7 @@ class TorchHook(Run):
             self._on_forward,
             after_backward="other",
             distributed=self._session.placement.world_size > 1,
+            on_backward=self._samples.trained,
         )
         if self._optimizer:
             self._handles = [
@@ -84,9 +93,8 @@ class TorchHook(Run):
         steps, summaries = self._steps, self._session.recorder.summaries
         if steps.counter is not self:
             return
-        steps.counter, steps.in_step = None, False
-        steps.leave_steps()
-        if self._epoch_open and (self._epoch_complete or ending is FINISHED):
+        steps.release()
+        if self._epoch_is_open and (self._epoch_is_complete or ending is FINISHED):
             summaries.end_epoch()
         if ending is FINISHED and steps.next_step > self._first_step:
             summaries.end_training()
@@ -99,66 +107,82 @@ class TorchHook(Run):
             yield from iterable
 
     def _begin_pass(self) -> None:
-        summaries = self._session.recorder.summaries
         self._steps.leave_steps()
-        if self._epoch_open:
+        self._pass = _Pass.UNDECIDED
+        if self._model.training:
+            self._begin_epoch()
+
+    def _begin_epoch(self) -> None:
+        summaries = self._session.recorder.summaries
+        if self._epoch_is_open:
             summaries.end_epoch()
         summaries.begin_epoch()
-        self._in_pass = self._epoch_open = True
-        self._epoch_complete = False
+        self._pass, self._epoch_is_open, self._epoch_is_complete = _Pass.TRAINING, True, False
 
     def _end_pass(self, complete: bool) -> None:
-        self._in_pass, self._epoch_complete = False, complete
+        if self._pass is _Pass.TRAINING:
+            self._epoch_is_complete = complete
+        if complete:  # with batches left over from accumulating, values logged now are about the last whole step
+            self._steps.step = max(self._steps.next_step - 1, self._first_step)
+        self._pass = _Pass.NONE
         self._steps.leave_steps()
 
     def _on_item(self, item: Any) -> None:
         self._timer.reset()
-        self._steps.begin_step("compute")
-        self._item_unsized = not self._count_samples(item)
-        if self._steps.counter is self and not self._optimizer:
-            self._finish_step()
+        if not self._saw_forward and self._pass is _Pass.TRAINING:  # the compiler hides the passes, so items count
+            self._samples.trained()
+        self._samples.pending = self._batch_size or batch_length(item) or 0
+        self._item_has_size = bool(self._samples.pending)
+        if self._pass is _Pass.TRAINING:
+            self._begin_step("compute")
+        else:
+            self._steps.switch("other")
 
     def _on_forward(self, args: Any, kwargs: Any) -> None:
-        steps = self._steps
-        if steps.counter is not self or (not self._optimizer and (self._in_pass or steps.named)):
+        steps, samples = self._steps, self._samples
+        self._saw_forward = True
+        first_of_pass = self._pass is _Pass.UNDECIDED
+        if first_of_pass:
+            self._begin_epoch()
+        # An item of `iterate` has been measured already, if it could be. LBFGS passes one batch many times.
+        measured = self._item_has_size and self._pass is _Pass.TRAINING and (samples.pending or samples.counted)
+        if not measured and not (self._in_optimizer and samples.counted):
+            samples.pending = self._batch_size or batch_length(args or kwargs) or 0
+        counts = self._optimizer or first_of_pass or (self._pass is _Pass.NONE and not steps.named)
+        if steps.counter is self and counts:
+            self._begin_step("forward")
+        else:
             steps.switch("forward")
-            return
-        new_step = not steps.in_step
-        steps.begin_step("forward")
-        # One batch may pass through the model many times, as in LBFGS; an item of `iterate` is counted once.
-        if self._item_unsized or (not self._in_pass and not (self._in_optimizer and self._samples)):
-            self._item_unsized = False
-            self._count_samples((args, kwargs))
-        if new_step and not self._optimizer:
+
+    def _begin_step(self, phase: str) -> None:
+        self._steps.begin_step(phase)
+        if not self._sized and self._samples.pending:
+            self._sized = True
+            self._session.add_params({}, self._samples.pending)
+        if not self._optimizer and self._steps.counter is self:
             self._finish_step()
 
     def _before_optimizer(self, *_: Any) -> None:
         self._in_optimizer = True
         self._timer.reset()
         if self._steps.counter is self:
-            self._steps.begin_step("optimizer")
+            if self._pass is _Pass.UNDECIDED:
+                self._begin_epoch()
+            self._begin_step("optimizer")
 
     def _after_optimizer(self, optimizer: Any, *_: Any) -> None:
         self._in_optimizer = False
         if self._steps.counter is not self or not self._steps.in_step:  # a subclass's step that calls its parent's
             return
         self._steps.switch("other")
+        if not self._saw_forward:
+            self._samples.trained()
         self._finish_step()
         if (rate := optimizer.param_groups[0].get("lr")) is not None:
             self._session.recorder.values.log_automatic("learning_rate", rate)
 
-    def _count_samples(self, batch: Any) -> bool:
-        length = self._batch_size or batch_length(batch)
-        if length:
-            self._samples += length
-            if not self._sized:
-                self._sized = True
-                self._session.add_params({}, length)
-        return bool(length)
-
     def _finish_step(self) -> None:
-        self._steps.finish_step(self._samples)
-        self._samples = 0
+        self._steps.finish_step(self._samples.take())
         if not self._placed:  # only now: the model may have moved to its GPU after it was hooked
             self._placed = True
             time_on_device(self._session, self._model)

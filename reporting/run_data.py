@@ -105,6 +105,7 @@ class Stint:
     spans: list[Span] = field(default_factory=list)
     idle: list[Span] = field(default_factory=list)  # between a callback's calls
     goal: Goal | None = None
+    changed_params: list[str] = field(default_factory=list)  # since the attempt before
     output: str = ""
     provenance: dict[str, Any] = field(default_factory=dict)
 
@@ -142,6 +143,7 @@ class RunData:
     culprit: Stint | None = None  # the rank whose end ended the run
     source: str = ""
     path: Path | None = None
+    focus: tuple[str | None, str | None] = (None, None)  # the metric and direction that the reader asked for
     objective: tuple[str | None, str | None] | None = None  # a study's own metric and direction
     _memo: dict[Any, Any] = field(default_factory=dict)
 

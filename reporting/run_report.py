@@ -9,7 +9,7 @@ from .analysis.breakdown import phase_seconds
 from .analysis.comparison.gate import Check
 from .analysis.findings import findings, verdict
 from .analysis.findings.finding import Finding
-from .analysis.learning import score
+from .analysis.learning import default_metric, score
 from .analysis.names import resolve
 from .analysis.nodes import node_summaries
 from .analysis.pace import step_stats
@@ -39,11 +39,14 @@ class RunReport:
 
     def __init__(self, run: RunData, options: Options) -> None:
         self.run = run
+        if options.metric or options.direction:
+            run.focus = (
+                resolve(options.metric, run.traces) if options.metric else default_metric(run),
+                options.direction,
+            )
         self.target = None
         if options.target is not None:
             self.target = describe_target(run, options.metric, options.target, options.direction)
-        elif options.metric:
-            resolve(options.metric, run.traces)
         self.is_live = run.status == "running"
 
     def html(self, refresh: float | None = None) -> str:

@@ -99,14 +99,11 @@ class Call:
         self.patches.callback(self.steps.exit, phase)
 
     def _count_steps(self) -> None:
-        self.steps.counter = self
+        self.steps.claim(self)
         self.patches.callback(self._stop_counting, len(self.steps.named))
 
     def _stop_counting(self, outer_phases: int) -> None:
         steps = self.steps
         # We may hear of an exception late, so the time since the last mark was not spent in the phase that it names.
         steps.defer(lambda ledger, _: ledger.disown())
-        steps.counter, steps.in_step = None, False
-        del steps.named[outer_phases:]
-        steps.paused = False
-        steps.leave_steps()
+        steps.release(outer_phases)

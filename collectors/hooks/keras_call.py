@@ -143,6 +143,11 @@ class Fit(KerasCall):
             self._finish_batches(None)
             self.steps.await_item()
 
+    def _around_callbacks(self, notify: Any, *arguments: Any, **options: Any) -> None:
+        self.steps.switch("other")
+        notify(*arguments, **options)
+        self._await_batch()
+
     def _watch_torch_steps(self, callbacks: Any) -> None:
         from .cuda import time_on_device
         from .module import ModuleTimer
@@ -152,7 +157,7 @@ class Fit(KerasCall):
         if callbacks is not None:
             # The next batch is fetched right after every callback has seen this one.
             self._sees_data = True
-            self.patches.wrap(callbacks, "on_train_batch_end", lambda: steps.switch("other"), self._await_batch)
+            self.patches.intercept(callbacks, "on_train_batch_end", self._around_callbacks)
         if not getattr(model, "jit_compile", False):
             timer = ModuleTimer(
                 model,

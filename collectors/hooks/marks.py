@@ -37,8 +37,7 @@ class MarkedRun:
         session.describe("tracker", {"run_id": self._run_id})
         steps = session.recorder.steps
         if steps.counter is None:  # a hook on the same run knows better
-            steps.counter, steps.counting = self, True
-            steps.before_wait = lambda: self._finish_step(session.recorder)  # for `iterate` around marked batches
+            steps.claim(self, lambda: self._finish_step(session.recorder))  # `iterate` may surround marked batches
             session.recorder.summaries.begin_training(warmup_steps=1)
 
     def _counting(self) -> Any:
@@ -120,7 +119,7 @@ class MarkedRun:
                 self._write_epoch(recorder)
             if ending is FINISHED and recorder.steps.epoch is not None:
                 recorder.summaries.end_training()
-            recorder.steps.counter = recorder.steps.before_wait = None
+            recorder.steps.release()
         self._session = None
         session.release(self, ending)
 

@@ -11,17 +11,21 @@ from ..recording.step_clock import StepClock
 
 _MAX_OUTPUTS = 4  # any of them may be the one that the loss uses
 _queue_callback = torch.autograd.Variable._execution_engine.queue_callback
-_is_compiling = torch.compiler.is_compiling
+_is_compiling = torch.compiler.is_dynamo_compiling
 
 
 def unseen_by_compiler(function: Callable[..., None]) -> Callable[..., None]:
     """A hook that adds nothing to a graph that torch.compile traces, and is itself never compiled."""
-    eager = torch.compiler.disable(function)
 
     def hook(*arguments: Any) -> None:
         if not _is_compiling():
-            eager(*arguments)
+            function(*arguments)
 
+    try:  # marking the code costs nothing per call, unlike the public way
+        frames = torch._C._dynamo.eval_frame
+        frames.set_code_exec_strategy(hook.__code__, frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2))
+    except AttributeError:
+        function = torch.compiler.disable(function)
     return hook
 
 
@@ -36,12 +40,14 @@ class ModuleTimer:
         *,
         after_backward: str,
         distributed: bool,
+        on_backward: Callable[[], None] | None = None,
     ) -> None:
         self._steps = steps
         self._on_forward = on_forward
         self._after_backward = after_backward
         self._distributed = distributed
-        self._in_backward = self._evaluating = False
+        self._on_backward = on_backward
+        self._in_backward = self._evaluating = self._saw_train_mode = self._trains_in_eval_mode = False
         self._handles: list[Any] = []
         if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
             self._handles = [
@@ -63,37 +69,52 @@ class ModuleTimer:
         steps = self._steps
         if self._evaluating:  # the last pass raised
             self._after(module, args, None)
-        if torch.is_grad_enabled():
-            if not steps.paused and not self._in_backward:  # activation checkpointing runs forward in backward
-                self._on_forward(args, kwargs)
-        elif not module.training and not steps.named:
+        with_gradients = torch.is_grad_enabled()
+        if module.training:
+            self._saw_train_mode = True
+        elif not steps.named and (not with_gradients or (self._saw_train_mode and not self._trains_in_eval_mode)):
             self._evaluating = True
             steps.enter("validation")
+        # Activation checkpointing runs forward passes inside the backward one.
+        if with_gradients and not steps.paused and not self._in_backward:
+            self._on_forward(args, kwargs)
 
     def _after(self, module: Any, args: Any, output: Any) -> None:
         if self._evaluating:
             self._evaluating = False
             self._steps.exit("validation", lingers=True)
-        elif torch.is_grad_enabled() and not self._in_backward and not self._watch(output, _MAX_OUTPUTS):
+            if not self._steps.named:
+                self._watch(output, _MAX_OUTPUTS, self._backward_in_eval_mode)
+        elif (
+            not self._in_backward
+            and not self._watch(output, _MAX_OUTPUTS, self._backward_begins)
+            and torch.is_grad_enabled()
+        ):
             self._steps.switch("compute")
 
-    def _watch(self, output: Any, budget: int) -> int:
+    def _backward_in_eval_mode(self, gradients: Any) -> None:
+        self._trains_in_eval_mode = True  # as with frozen BatchNorm, so such passes are no validation after all
+        self._backward_begins(gradients)
+
+    def _watch(self, output: Any, budget: int, hook: Callable[[Any], None]) -> int:
         """Hooks the autograd nodes of the first outputs. Module backward hooks would break in-place operations."""
         if isinstance(output, torch.Tensor):
             base = output._base  # an in-place change of a view drops the view's own node
             node = (base.grad_fn if base is not None else None) or output.grad_fn
             if node is not None:
-                node.register_prehook(self._backward_begins)
+                node.register_prehook(hook)
             return node is not None
         found = 0
         for item in _items(output)[: 2 * _MAX_OUTPUTS]:
             if found < budget:
-                found += self._watch(item, budget - found)
+                found += self._watch(item, budget - found, hook)
         return found
 
     def _backward_begins(self, _: Any) -> None:
         if not self._in_backward and self._handles and not _is_compiling():
             self._in_backward = True
+            if self._on_backward:
+                self._on_backward()
             self._steps.switch("backward")
             _queue_callback(self._gradients_done if self._distributed else self._backward_ends)
 
@@ -143,6 +164,9 @@ def _items(value: Any) -> list[Any] | tuple[Any, ...]:
 
 def batch_length(batch: Any, depth: int = 0) -> int | None:
     """The first dimension of the first array in a batch."""
+    first = batch[0] if type(batch) in (tuple, list) and batch else batch
+    if type(first) is torch.Tensor and first.ndim:  # the usual case, kept short because it runs every step
+        return first.size(0)
     if type(batch) not in (tuple, list):
         with contextlib.suppress(Exception):
             return int(batch.shape[0])

@@ -90,7 +90,7 @@ class ValueBuffer:
             rows.extend((steps.step, perf_counter_ns(), steps.epoch, value))
 
     def _log_slowly(self, values: Mapping[str, Any], step: int) -> None:
-        if not isinstance(values, Mapping):
+        if type(values) is not dict and not isinstance(values, Mapping):
             raise TypeError(f"log takes a dict of names and values, not {type(values).__name__}")
         self._next_step = step + (step < INT64_MAX)
         self._add(_cells(values), step)
@@ -171,10 +171,13 @@ def _read(cell: Any) -> Any:
 def _cells(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values as they are now, with nested names joined by a slash."""
     cells: dict[str, Any] = {}
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
     for key, value in values.items():
         try:
             if type(value) is float:
                 cells[f"{key}"] = value
+            elif type(value) is tensor and value.is_cpu and not value.ndim and type(number := value.item()) is float:
+                cells[f"{key}"] = number
             elif _is_scalar_tensor(value) or not isinstance(value, (list, tuple, set, Mapping)):
                 cells[f"{key}"] = _cell(value)
             elif not just_refused(key, value):

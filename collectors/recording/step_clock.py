@@ -36,6 +36,18 @@ class StepClock:
         self._timed: int | None = None  # the step that time goes to
         self.paused = False
 
+    def claim(self, counter: object, before_wait: Callable[[], None] | None = None) -> None:
+        """From now on this hook counts the steps, and `iterate` only times the wait."""
+        self.counter, self.before_wait, self.counting = counter, before_wait, True
+
+    def release(self, outer_phases: int | None = None) -> None:
+        """Ends the claim and any step under way, and drops all but so many of the open phases."""
+        self.counter = self.before_wait = None
+        self.in_step = False
+        self.named[:] = self.named[:outer_phases]
+        self.paused = not PAUSES.isdisjoint(self.named)
+        self.leave_steps()
+
     def switch(self, phase: str) -> None:
         """Moves on within the step. Inside a named phase, that one keeps the time."""
         self._phase = phase

@@ -104,3 +104,13 @@ def stitched(run: RunData, metric: str) -> Curve:
     names = ("step", "global_step", "epoch", "seconds", "time", "value")
     columns: dict[str, Any] = {name: np.concatenate([getattr(one, name)[:end] for one, end in parts]) for name in names}
     return replace(last, low=None, high=None, **columns)
+
+
+def counted_curves(run: RunData, metric: str) -> list[Curve]:
+    """An attempt that began afresh with other parameters must not be credited with what earlier ones scored."""
+    found = curves(run, metric)
+    changed = {stint.attempt for stint in run.stints if stint.changed_params} if len(found) > 1 else set()
+    fresh = [
+        index for index, curve in enumerate(found) if curve.attempt in changed and curve.step[0] <= found[0].step[0]
+    ]
+    return found[max(fresh, default=0) :]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..run_data import RunData
-from .curves import curves, length
+from .curves import counted_curves, length
 from .names import meaning
 
 _BOOKKEEPING = {"duration", "lr", "learning rate", "timestamp", "iteration", "epoch", "step"}
@@ -39,8 +39,8 @@ class Pair:
 
 
 def score(run: RunData, metric: str, direction: str | None = None) -> Score:
-    direction = direction or meaning(metric).direction
-    found = curves(run, metric)
+    direction = direction or (run.focus[1] if metric == run.focus[0] else None) or meaning(metric).direction
+    found = counted_curves(run, metric)
     result = Score(metric, direction, float(found[-1].value[-1]))
     sign = -1 if direction == "max" else 1
     for curve in found:
@@ -84,6 +84,7 @@ def _main_pairs(run: RunData) -> list[Pair]:
     chosen = chosen or [
         name for name in candidates if meaning(name).direction is None and meaning(name).quantity not in _BOOKKEEPING
     ]
+    chosen += [name for name in candidates if name == run.focus[0]]
     chosen_quantities = {meaning(name).quantity for name in chosen}
     members: dict[str, list[str]] = {}
     for name in candidates:
@@ -92,7 +93,13 @@ def _main_pairs(run: RunData) -> list[Pair]:
     pairs = [pair for quantity, names in members.items() if (pair := _pair(run, quantity, names)).scored]
     return sorted(
         pairs,
-        key=lambda pair: (pair.quantity != "loss", not pair.val, not pair.train, pair.quantity.count(" ")),
+        key=lambda pair: (
+            run.focus[0] not in (pair.train, *pair.scored),
+            pair.quantity != "loss",
+            not pair.val,
+            not pair.train,
+            pair.quantity.count(" "),
+        ),
     )
 
 

@@ -5,14 +5,17 @@ import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..errors import ReportError
 
 _SPLITS = {"train": "train", "training": "train", "trn": "train", "test": "test"}
 _SPLITS |= dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "dev"], "val")
 _CADENCE = {"epoch", "step", "batch", "log"}
-_LOSSES = {"loss", "nll", "crossentropy", "xent", "logloss", "mse", "mae", "rmse", "perplexity", "ppl"}
-_LOWER = _LOSSES | {"error", "err", "wer", "cer", "fid", "mape", "msle", "bpc", "bpb", "regret"}
+_LOSSES = {"loss", "losses", "nll", "crossentropy", "xent", "logloss", "mse", "mae", "rmse", "perplexity", "ppl"}
+_LOSSES |= {"bce", "ce", "cost", "hinge", "huber", "squarederror", "absoluteerror"}
+_NEITHER = {"scale", "std", "weight", "coeff", "coef"}  # as the last word of "loss_scale" or "reward_std"
+_LOWER = _LOSSES | {"error", "err", "wer", "cer", "fid", "mape", "msle", "bpc", "bpb", "brier"}
 _HIGHER = {"accuracy", "acc", "prec", "precision", "recall", "f1", "auc", "auroc", "auprc", "iou", "miou", "dice"}
 _HIGHER |= {"bleu", "rouge", "reward", "return", "score", "map", "psnr", "ssim", "r2", "ndcg", "mrr", "top1", "top5"}
 _COSTS = {"duration", "time", "runtime", "latency", "seconds", "memory", "energy"}
@@ -35,13 +38,14 @@ def meaning(name: str) -> Meaning:
     splits = [_SPLITS[word] for word in words if word in _SPLITS]
     rest = [word for word in words if word not in _SPLITS and word not in _CADENCE] or words
     stems = {*words, *(word.rstrip("0123456789") for word in words), *(word[:4] for word in words if word[:3] == "map")}
+    stems |= {first + second for first, second in pairwise(words)}
     stems |= {"map"} if "mAP" in name else set()
     split = next((split for split in ("val", "test") if split in splits), "train")
     if _RATE.search(name):
         return Meaning(split, " ".join(rest), "max", False, False)
-    # "loss_scale" and "reward_std" are neither good nor bad, and a loss stays a loss in "dice_loss".
-    if stems & {"scale", "std", "weight", "coeff", "coef"}:
+    if len(rest) > 1 and rest[-1] in _NEITHER and rest[-2] not in ("dice", "iou"):
         return Meaning(split, " ".join(rest), None, False, False)
+    # Lower wins, so that a loss stays a loss in "dice_loss".
     quality = "min" if stems & _LOWER else "max" if stems & _HIGHER else None
     direction = quality or ("min" if stems & _COSTS else None)
     return Meaning(split, " ".join(rest), direction, bool(quality) and not stems & _COSTS, bool(stems & _LOSSES))

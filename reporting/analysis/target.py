@@ -8,7 +8,7 @@ import numpy as np
 from .. import units
 from ..errors import ReportError
 from ..run_data import RunData
-from .curves import curves
+from .curves import counted_curves
 from .energy import gpu_joules
 from .learning import default_metric, score, whole
 from .names import check_direction, meaning, resolve
@@ -29,8 +29,9 @@ def time_to_target(run: RunData, metric: str, target: float, direction: str | No
     if math.isnan(target):
         raise ReportError("the target must be a number")
     metric = resolve(metric, run.traces)
-    found = curves(run, metric)
-    direction = direction or meaning(metric).direction or ("min" if found[0].value[0] > target else "max")
+    found = counted_curves(run, metric)
+    # Where the name does not say which way is better, it is the way that the metric moved.
+    direction = direction or meaning(metric).direction or ("min" if found[0].value[0] > found[-1].value[-1] else "max")
     for curve in found:
         reached = np.isfinite(curve.value) & (curve.value >= target if direction == "max" else curve.value <= target)
         if reached.any():

@@ -49,4 +49,8 @@ def elapsed(run: RunData, trace: Trace) -> Floats:
     stint = stint_of(run, trace.rank, trace.attempt)
     start = stint.start if stint else period(run)[0]
     before = sum(_known([seconds for number, seconds in attempt_seconds(run).items() if number < trace.attempt]))
-    return np.maximum(trace.time - start, 0) + before
+    seconds = np.maximum(trace.time - start, 0) + before
+    if stint and stint.idle:  # between a callback's calls, the run was not running
+        passed = np.searchsorted([span.time + span.duration for span in stint.idle], trace.time, side="right")
+        seconds -= np.cumsum([0.0, *(span.duration for span in stint.idle)])[passed]
+    return seconds

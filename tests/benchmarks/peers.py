@@ -49,7 +49,9 @@ def record_cost(write, records):
 
 def measure(scratch, results):
     python = os.path.abspath(os.environ["PEERS_PYTHON"])
-    tasks = [lambda name=name, steps=steps: step_cost(scratch, python, name, steps) for name, (_, steps) in PEERS.items()]
+    tasks = [
+        lambda name=name, steps=steps: step_cost(scratch, python, name, steps) for name, (_, steps) in PEERS.items()
+    ]
     ours, *theirs = in_turn(lambda: step_cost(scratch, sys.executable, "runfolio", 1_000_000), *tasks)
     for (label, _), cost in zip(PEERS.values(), theirs, strict=True):
         results.add(f"five scalars a step: {label}", f"{cost:,.0f} µs")

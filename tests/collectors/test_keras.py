@@ -7,7 +7,7 @@ import pytest
 
 from collectors import Run
 from collectors.keras import TrackingCallback
-from reporting import load_run
+from reporting import load_run, time_to_target
 
 from ..helpers import logged, values
 from .keras_models import Raises, X, Y, build
@@ -146,3 +146,14 @@ def test_wrong_arguments_raise_at_once(folder):
     for options in ({"batch_size": 0}, {"interval": -1}, {"typo": 1}):
         with pytest.raises((TypeError, ValueError), match=next(iter(options))):
             TrackingCallback(folder, **options)
+
+
+def test_time_between_calls_and_an_evaluations_batch_size_are_not_the_trainings(folder):
+    model, callback = build(), TrackingCallback(folder, params={"batch_size": 4})
+    fit(model, callback)
+    time.sleep(1)
+    fit(model, callback)
+    model.evaluate(X, Y, callbacks=[TrackingCallback(folder, batch_size=64)], verbose=0)
+    run = load_run(folder)
+    assert (run.params["batch_size"], len(values(run, "train/samples_per_sec"))) == (4, 2)
+    assert time_to_target(run, "loss", min(values(run, "epoch/loss"))).seconds <= run.stints[0].seconds

@@ -204,3 +204,33 @@ def test_a_cuda_training_is_recorded_without_synchronising(folder):
     assert values(run, "loss") == [loss.item() for loss in losses]
     assert run.steps.duration[2:].median() > 0.005
     assert run.system.metric.str.fullmatch(r"gpu_\d+/memory/used").any()
+
+
+@pytest.mark.parametrize("style", ["with gradients", "through iterate", "frozen", "train() in the loop"])
+def test_unmarked_validation_is_neither_an_epoch_nor_samples(folder, style):
+    model, optimizer, batches = setup()
+    with TorchHook(folder, model, optimizer, warmup_steps=0) as hook:
+        for epoch in range(3):
+            if style != "train() in the loop":
+                model.train(style != "frozen" or not epoch)
+            for x, y in hook.iterate(batches):
+                if style == "train() in the loop":
+                    model.train()
+                step(model, optimizer, x, y)
+            model.eval()
+            for x, _ in hook.iterate(batches) if style == "through iterate" else batches:
+                with torch.set_grad_enabled(style == "with gradients"):
+                    model(x)
+            hook.log({"val_loss": 1}, step=epoch)
+    run = load_run(folder)
+    assert run.stints[0].steps.samples.tolist() == [8, 8, 8, 3] * 3
+    assert (values(run, "epoch/val_loss", "step"), values(run, "val_loss", "global_step")) == ([0, 1, 2], [3, 7, 11])
+
+
+def test_a_given_batch_size_counts_once_for_each_backward_pass(folder):
+    model, optimizer, batches = setup()
+    with TorchHook(folder, model, optimizer, batch_size=16, warmup_steps=0):
+        for forward in (lambda x: model(x) + model(x), model.forward):
+            forward(batches[0][0]).sum().backward()
+            optimizer.step()
+    assert load_run(folder).stints[0].steps.samples.tolist() == [16, 16]

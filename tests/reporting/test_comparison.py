@@ -124,3 +124,20 @@ def test_the_two_sides_are_shown(tmp_path):
     for wrong in (["--check", "mystery:1%"], ["--check", "mystery"]):
         assert main([str(tmp_path / "new"), "--baseline", str(tmp_path / "old"), *wrong]) == 2
     assert main([str(tmp_path / "new"), "--check", "val_loss:1%"]) == 2
+
+
+def test_a_folder_used_again_with_other_parameters_is_not_credited_with_the_old_score(folder):
+    record(folder / "a", [0.1], {"lr": 0.1})
+    record(folder / "a", [0.98], {"lr": 1e-5})
+    record(folder / "b", [0.3], {"lr": 0.01})
+    assert compare(load_runs(folder)).best.to_dict() == {"b": 0.3, "a": 0.98}
+    assert "changed lr" in load_run(folder / "a").warnings[0]
+
+
+def test_one_run_is_judged_by_the_metric_asked_for(folder, tmp_path):
+    with Run(folder, system=False) as run:
+        for kappa in (0.2, 0.7, 0.6):
+            run.log({"loss": 1, "kappa": kappa})
+    first = numbers(tmp_path, folder, "--metric", "kappa", "--direction", "max")["main_metrics"][0]
+    assert (first["metric"], first["best"]) == ("kappa", 0.7)
+    assert numbers(tmp_path, folder, "--metric", "kappa", "--target", 0.1)["target"]["reached"]["step"] == 0

@@ -14,6 +14,11 @@ LOOKS_FOR = "divergence"
 EXPLODED = 10  # the loss ends this many times above its first values...
 EXPLODED_AT_ONCE = 100  # ...or above its very first
 SMALLEST_EXPLOSION = 1.0
+COLLAPSED = 5  # or the training loss ends this many times above its low...
+GAIN_LOST = 0.75  # ...having given back this share of what it gained
+VALIDATION_ALLOWANCE = 10
+WINDOW = 10  # values that make the start and the end
+STRETCHES = 50
 MOST_LISTED = 100
 
 _ADVICE = (
@@ -27,16 +32,31 @@ def check(run: RunData) -> list[Finding]:
 
 
 def _look(run: RunData) -> list[Finding]:
-    losses = [name for name, traces in run.traces.items() if meaning(name).is_loss and traces[0].per != "call"]
-    losses = [name for name in losses if meaning(name).is_quality]
-    if not losses:
-        raise NotChecked("no loss was logged")
-    broken = [finding for name in losses if (finding := _not_finite(run, name))]
+    curved = [name for name, traces in run.traces.items() if traces[0].per != "call" and "best" not in name.lower()]
+    losses = [name for name in curved if meaning(name).is_loss and meaning(name).is_quality]
+    main = [name for pair in main_pairs(run) for name in (pair.train, pair.val) if name in curved]
+    broken = [finding for name in losses or main if (finding := _not_finite(run, name))]
     if broken:
         return [min(broken, key=lambda one: (["critical", "warning", "info"].index(one.severity), one.steps[0]))]
-    main = next((pair.train or pair.val for pair in main_pairs(run) if (pair.train or pair.val) in losses), None)
-    finding = _exploded(run, main) if main else None
-    return [finding] if finding else []
+    if not losses:
+        raise NotChecked("no loss was logged")
+    if any(_improves(run, name) for name in main if _is_reward(name)):
+        return []  # in reinforcement learning, losses grow with the rewards
+    own = [name for name in main if name in losses][:2]
+    return [finding for name in own if (finding := _exploded(run, name))][:1]
+
+
+def _is_reward(name: str) -> bool:
+    return meaning(name).direction == "max" and any(word in name.lower() for word in ("reward", "return"))
+
+
+def _improves(run: RunData, name: str) -> bool:
+    values = curves(run, name)[-1].value
+    return bool(np.median(values[-_window(values) :]) > np.median(values[: _window(values)]))
+
+
+def _window(values: np.ndarray) -> int:
+    return min(WINDOW, len(values) // 10 + 1)
 
 
 def has_diverged(run: RunData) -> bool:
@@ -79,16 +99,27 @@ def _not_finite(run: RunData, name: str) -> Finding | None:
 def _exploded(run: RunData, name: str) -> Finding | None:
     found = curves(run, name)
     first, curve = found[0].value, found[-1]
-    start = max(abs(first[0]), abs(np.median(first[: min(10, len(first) // 10 + 1)])))
-    end = np.median(curve.value[-min(10, len(curve.value) // 10 + 1) :])
+    start = max(abs(first[0]), abs(np.median(first[: _window(first)])))
     limit = max(SMALLEST_EXPLOSION, min(EXPLODED * start, EXPLODED_AT_ONCE * abs(first[0]) or np.inf))
+    # Medians of stretches, so that one lucky or unlucky batch is neither the low nor the end.
+    width = max(_window(curve.value), len(curve.value) // STRETCHES)
+    levels = np.median(curve.value[len(curve.value) % width :].reshape(-1, width), axis=1)
+    low, end, origin = (
+        levels.min(),
+        np.median(curve.value[-_window(curve.value) :]),
+        f"{units.number(start)} at the start",
+    )
+    # A validation loss can grow tenfold by overfitting alone.
+    limit *= VALIDATION_ALLOWANCE if meaning(name).split != "train" and main_pairs(run)[0].train else 1
     if end <= limit:
-        return None
-    below = np.flatnonzero(curve.value <= max(start, limit / 2))  # an earlier spike that passed is not the onset
+        # A model that blows up often ends at chance, where it began.
+        limit, origin = max(COLLAPSED * low, low + GAIN_LOST * (start - low)), f"a low of {units.number(low)}"
+        if meaning(name).split != "train" or not 0 < low < start / COLLAPSED or min(end, levels[-1]) <= limit:
+            return None
+    below = np.flatnonzero(curve.value <= limit / 2)  # an earlier spike that passed is not the onset
     rows = np.flatnonzero(curve.value > limit)
     rows = rows[rows > below[-1]] if len(below) and below[-1] < rows[-1] else rows
-    title = f"{name} exploded {_place(curve, rows[0])}, from {units.number(start)} at the start to {units.number(end)}."
+    title = f"{name} exploded {_place(curve, rows[0])}, from {origin} to {units.number(end)}."
     seconds = known(float(curve.seconds[-1] - curve.seconds[rows[0]])) or None
-    return Finding(
-        "diverged", "critical", title, _ADVICE, seconds, steps=_steps(curve, rows), evidence=chart_of(run, name)
-    )
+    steps = _steps(curve, rows)
+    return Finding("diverged", "critical", title, _ADVICE, seconds, steps=steps, evidence=chart_of(run, name))

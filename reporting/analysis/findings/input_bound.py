@@ -13,6 +13,7 @@ SHARE = 0.3  # of the typical step
 SHORTEST_WAIT = 0.002  # any loader takes this long to collate, so a shorter wait counts only...
 LONG_IN_ALL = 30.0  # ...where it adds up to this
 LEAST_COST = 0.4
+STALL = 5  # a wait this many times the usual one is a stall, and counted there
 # With N workers that cannot keep up, every Nth step waits for all of them: (how many steps, what share of all).
 REGULAR = ((10, 0.12), (50, 0.03))
 
@@ -51,8 +52,11 @@ def waiting(pace: Pace) -> tuple[float, float, float] | None:
     long = steady[steady > SHARE / (1 - SHARE) * rest]
     if 2 * len(long) <= len(steady) and not is_regular(len(long), len(steady)):
         return None
-    ceiling = 5 * np.median(long)  # what lies above is a stall, and counted there
-    wait, total = float(np.minimum(steady, ceiling).mean()), float(np.where(data > ceiling, ceiling / 5, data).sum())
+    ceiling = STALL * np.median(long)
+    wait, total = (
+        float(np.minimum(steady, ceiling).mean()),
+        float(np.where(data > ceiling, ceiling / STALL, data).sum()),
+    )
     wait = min(wait, total / len(data))
     if wait < SHARE * (wait + rest) or total < LEAST_COST or (wait < SHORTEST_WAIT and total < LONG_IN_ALL):
         return None

@@ -16,7 +16,8 @@ FEWEST_PAST_BEST = 3
 WORSE_BY = {"min": 0.10, "max": 0.03}  # of the best value: a loss has more room than an accuracy
 WORSE_BY_OF_GAIN = 0.05  # of all that was gained until the best
 WORSE_BY_OF_NOISE = 4.0
-TRAINING_BETTER_BY = 0.02
+WORSE_BY_OF_DIP = 1.5  # of how far the best lies below its neighbours
+TRAINING_BETTER_BY = {"min": 0.02, "max": 0.005}
 
 
 def check(run: RunData) -> list[Finding]:
@@ -35,16 +36,16 @@ def check(run: RunData) -> list[Finding]:
     if not np.isfinite(badness).all() or len(badness) - 1 - best < FEWEST_PAST_BEST:
         return []
     # A lucky low in a noisy curve is no level to fall from, so the noise is measured and allowed for.
-    noise = 1.4826 * np.median(np.abs(np.diff(badness[max(0, best - 1) :], 2))) / np.sqrt(6)
-    worse = np.median(badness[-max(3, len(badness) // 10) :]) - badness[best]
+    bends = np.diff(badness[max(0, best - 1) :], 2)  # centred, since the U itself is no noise
+    noise = 1.4826 * np.median(np.abs(bends - np.median(bends))) / np.sqrt(6)
+    tail = badness[-max(FEWEST_PAST_BEST, len(badness) // 10) :]
+    worse = (tail.mean() if (np.diff(badness[best:]) > 0).all() else np.median(tail)) - badness[best]
+    beside = min(np.median(badness[max(0, best - 2) : best + 3]), badness[best + 1 : best + 3].mean()) - badness[best]
     margins = WORSE_BY[direction] * abs(badness[best]), WORSE_BY_OF_GAIN * (badness[0] - badness[best])
-    level = np.median(badness[max(0, best - 2) : best + 3]) - badness[best]
-    if worse <= max(
-        *margins, WORSE_BY_OF_NOISE * noise, 1.5 * min(level, badness[best + 1 : best + 3].mean() - badness[best])
-    ):
+    if worse <= max(*margins, WORSE_BY_OF_NOISE * noise, WORSE_BY_OF_DIP * beside):
         return []
     then, now = _training_then_and_now(stitched(run, train_name), val, best)
-    if not sign * (then - now) > TRAINING_BETTER_BY * abs(then) * (1 if direction == "min" else 0.25):
+    if not sign * (then - now) > TRAINING_BETTER_BY[direction] * abs(then):
         return []
     epoch, step = whole(val.epoch[best]), whole(val.global_step[best])
     place = f"epoch {epoch:,}" if epoch is not None and val.epoch[0] != val.epoch[-1] else f"step {val.step[best]:,}"

@@ -13,9 +13,8 @@ SHARE = 0.25
 LEAST_COST = 0.75
 THE_WORK_ITSELF = 0.97  # a phase with this share is what the run is for
 
-_TRAINING = re.compile(
-    r"train|step|fit|epoch|compute|forward|backward|loss|update|model|predict|^other$", re.IGNORECASE
-)
+_WORK = r"(train(ing)?|step|fit|epoch|batch|compute|forward|backward|loss|update|model|loop|predict|other)"
+_TRAINING = re.compile(rf"{_WORK}([ _/-]{_WORK})*", re.IGNORECASE)
 _ADVICE = {
     "validation": "Validate less often or on a subset, with a larger batch and no gradients.",
     "checkpoint": "Save less often, or save in the background or to local disk.",
@@ -30,7 +29,7 @@ def check(run: RunData) -> list[Finding]:
         raise NotApplicable
     found = []
     for phase in dict.fromkeys(name for seconds in by_rank.values() for name in seconds):
-        if phase not in _ADVICE and (phase in PHASES or _TRAINING.search(phase)):
+        if phase not in _ADVICE and (phase in PHASES or _TRAINING.fullmatch(phase) or _is_set_up(run, phase)):
             continue
         rank = max(by_rank, key=lambda rank: by_rank[rank].get(phase, 0))
         seconds, wall = by_rank[rank][phase], sum(by_rank[rank].values())
@@ -41,6 +40,16 @@ def check(run: RunData) -> list[Finding]:
             title = f"{label} took {cost(run, seconds)}."
             found.append(Finding("overhead", "warning", title, advice, seconds, phase, evidence="breakdown"))
     return found
+
+
+def _is_set_up(run: RunData, phase: str) -> bool:
+    """Done only before the first step, so that doing it less often is no advice."""
+    return all(
+        stint.steps
+        and phase not in stint.steps.phases
+        and all(span.time < stint.steps.time[0] for span in stint.spans if span.phase == phase)
+        for stint in run.stints
+    )
 
 
 def _not_repeated(run: RunData, rank: int) -> float:

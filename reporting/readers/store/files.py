@@ -14,6 +14,7 @@ from collectors.store.schema import Record, unwritten_file
 
 from ... import units
 from ...run_data import Readings
+from ..bounds import legible
 from .columns import MALFORMED, Table, leaves
 from .stint_log import StintLog
 
@@ -71,6 +72,7 @@ class RankFile(StoreFile):
         self.params: dict[str, Any] = {}
         self.stints: dict[str, StintLog] = {}
         self._latest: StintLog | None = None
+        self._params_from: StintLog | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -92,7 +94,14 @@ class RankFile(StoreFile):
     def _add(self, record: Record) -> None:
         if record["type"] == "param":
             name, data = str(record["name"]), record["data"]
-            self.params |= data if name == "params" and isinstance(data, dict) else {name: data}
+            given = data if name == "params" and isinstance(data, dict) else {name: data}
+            log = self.stints.get(str(record.get("attempt")))
+            if log and log is not self._params_from:
+                log.changed_params = [
+                    key for key in given if repr(self.params.get(key, given[key])) != repr(given[key])
+                ]
+                self._params_from = log
+            self.params |= given
         elif record["type"] != "version":
             self._stint_of(record).add(record)
 
@@ -153,7 +162,7 @@ class NodeFile(StoreFile):
         first, self._pending = len(self._times), []
         self._times.extend(times)
         for sample in samples:
-            self._modes.append(sys.intern(str(sample.pop("execution_mode", ""))))
+            self._modes.append(sys.intern(legible(str(sample.pop("execution_mode", "")))))
             sample.pop("name", None)
         for path, rows, numbers in leaves(samples, None, {}):
             name = "/".join(path)

@@ -10,8 +10,9 @@ import numpy as np
 
 from collectors.store.schema import NODE_FILE, RANK_FILE, StoreError
 
+from ... import units
 from ...errors import NothingToRead, ReportError
-from ...run_data import RunData, Trace
+from ...run_data import RunData, StepTimes, Trace
 from ...units import MIB
 from .attempts import align, conclude
 from .commands import join_commands
@@ -85,6 +86,11 @@ def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> N
             stint = log.build(superseded=not is_last)
             stint.attempt, stint.node = number, hosts.get(log.node, log.node)
             run.stints.append(stint)
+            if stint.changed_params and not stint.rank:
+                run.warnings.append(
+                    f"attempt {number} changed {units.listing(stint.changed_params)}; its parameters are shown, "
+                    "and if it began again from the first step, earlier attempts do not count towards the best"
+                )
             run.name = log.name or run.name
             if aim := stint.provenance.get("objective"):
                 direction = aim.get("direction")
@@ -102,14 +108,22 @@ def _add_stints(run: RunData, files: list[RankFile], hosts: dict[str, str]) -> N
 def _add_values(run: RunData, placed: list[tuple[StintLog, int, int]]) -> None:
     found = [(log, rank, attempt, log.values.traces()) for log, rank, attempt in placed]
     names = metric_names(list({key: None for log, *_, traces in found for key in (*traces, *log.values.texts)}))
+    steps = {(stint.rank, stint.attempt): stint.steps for stint in run.stints}
     pieces: dict[tuple[str, int, int, str], list[Trace]] = defaultdict(list)
     for log, rank, attempt, traces in found:
         for key, trace in traces.items():
             trace.rank, trace.attempt = rank, attempt
+            _place_epoch_steps(trace, steps.get((rank, attempt)))
             pieces[names[key], rank, attempt, trace.per].append(trace)
         run.texts |= {names[key]: text for key, text in log.values.texts.items()}
     for (name, *_), parts in pieces.items():
         run.traces.setdefault(name, []).append(_joined(parts))
+
+
+def _place_epoch_steps(trace: Trace, steps: StepTimes | None) -> None:
+    """`log(values, step=epoch)` counts epochs, so its global step is the one that had begun by then."""
+    if steps and trace.per == "step" and trace.step[-1] == trace.epoch[-1] and np.array_equal(trace.step, trace.epoch):
+        trace.global_step = steps.step[np.maximum(np.searchsorted(steps.time, trace.time) - 1, 0)]
 
 
 def _joined(parts: list[Trace]) -> Trace:

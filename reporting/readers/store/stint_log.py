@@ -13,10 +13,12 @@ from collectors.store.schema import OUTPUT_TAIL_CHARS, SILENCE_SECONDS, Record
 
 from ... import units
 from ...run_data import Goal, Span, StepTimes, Stint
+from ..bounds import legible
 from .columns import Table, floats, ints
 from .values import Values
 
 _USAGE = struct.Struct("3d")
+_FOLLOW_THE_SIZE = ("num_replicas", "global_batch_size")
 _STATUSES = frozenset({"running", "finished", "failed", "killed", "pruned"})
 
 
@@ -29,6 +31,7 @@ class StintLog:
         self.within: list[str] = []
         self.peak_memory = 0.0  # MiB
         self.values = Values()
+        self.changed_params: list[str] = []
         self.usage = bytearray()  # rows of time, CPU seconds and MiB
         self.name: str | None = None
         self.launch = ""
@@ -83,6 +86,7 @@ class StintLog:
     def build(self, superseded: bool) -> Stint:
         stint = Stint(self.rank, 0, self.world_size, self.node, self.start, self.seen, last_step=self._last_step)
         stint.steps, stint.spans = self._build_steps(), list(self._spans)
+        stint.changed_params = [name for name in self.changed_params if name not in _FOLLOW_THE_SIZE]
         stint.idle, stint.goal = list(self._idle), self._goal
         stint.output, stint.provenance = self._output, self._provenance
         stint.seconds = stint.end - stint.start
@@ -176,7 +180,7 @@ class StintLog:
         self._status = {key: str(data[key]) for key in ("status", "reason", "error") if data.get(key)}
 
     def _on_heartbeat(self, record: Record) -> None:
-        phase, since = str(record["data"]["phase"]), float(record["data"]["since"])
+        phase, since = legible(str(record["data"]["phase"])), float(record["data"]["since"])
         self._note_step(record["step"])
         span = Span(phase, int(record["step"]), since, float(record["timestamp"]) - since)
         self._doing = span if phase != "other" and span.duration > 0 else None
@@ -195,7 +199,7 @@ class StintLog:
         steps = unpack(record["step"], len(gaps))
         for step, gap, phase, microseconds in zip(steps, gaps, data["phase"], data["duration"], strict=True):
             when += gap / 1e9
-            self._spans.append(Span(str(phase), int(step), when, microseconds / 1e6))
+            self._spans.append(Span(legible(str(phase)), int(step), when, microseconds / 1e6))
 
     def _on_block(self, record: Record) -> None:
         self.values.add_block(record)

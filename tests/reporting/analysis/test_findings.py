@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -263,4 +264,38 @@ def test_gpu_findings_concern_this_jobs_cards_only(folder, programs, gpus, state
     Path(gpus["FAKE_NVML"]).write_text(state + "\n")
     source = "from tests.training import Training\nTraining().run(folder, 80)"
     programs.run(source, env=gpus | {"CUDA_VISIBLE_DEVICES": "GPU-aaaa"})
+    assert list(warnings_of(folder)) == kinds
+
+
+@pytest.mark.parametrize(
+    ("curves", "kinds"),
+    [
+        ({"loss": [2.3, 0.85, 0.17, 0.1, 0.08, 11.8, 2.43, 2.42]}, ["diverged"]),
+        ({"loss": [1, 0.5, 0.4], "val_loss": [1, 0.6, 1e8]}, ["diverged"]),
+        ({"mean_squared_error": [2, 1, math.nan]}, ["diverged"]),
+        ({"energy_gap": [2, 1, math.nan], "kl": [1, 1, math.nan]}, ["diverged"]),
+        ({"loss": [2, 1, 0.5], "best_val_loss": [math.inf, 1, 1]}, []),
+        ({"value_loss": [0.05, 1, 8], "reward": [10, 90, 200]}, []),
+        ({"loss": [1, 0.6, 0.4, 0.25, 0.15, 0.08], "val_loss": [1, 0.6, 0.45, 0.5, 0.7, 1.1]}, ["overfitting"]),
+    ],
+)
+def test_shapes_of_curves(folder, curves, kinds):
+    with Run(folder, system=False) as run:
+        for row in zip(*curves.values(), strict=True):
+            run.log(dict(zip(curves, row, strict=True)))
+    assert list(warnings_of(folder)) == kinds
+
+
+@pytest.mark.parametrize(
+    ("phase", "step", "kinds"), [("save_model", 9, ["overhead"]), ("train_step", 9, []), ("load", None, [])]
+)
+def test_which_named_phases_are_overhead(folder, phase, step, kinds):
+    with Run(folder, system=False) as run:
+        with run.phase(phase):
+            time.sleep(step is None)
+        for now in run.iterate(range(20)):
+            time.sleep(0.01)
+            if now == step:
+                with run.phase(phase):
+                    time.sleep(1)
     assert list(warnings_of(folder)) == kinds

@@ -28,8 +28,34 @@ def test_training_and_validation_are_paired(folder, train, val):
 @pytest.mark.parametrize(
     ("direction", "names"),
     [
-        ("min", ["epoch/val_loss", "dice_loss", "wer", "eval_runtime", "train/duration", "valLoss", "top1_error"]),
-        ("max", ["val_acc", "Prec@5", "eval_rougeL", "mAP50", "train/samples_per_sec", "episode_reward_mean", "F1"]),
+        (
+            "min",
+            [
+                "epoch/val_loss",
+                "dice_loss",
+                "wer",
+                "eval_runtime",
+                "train/duration",
+                "valLoss",
+                "top1_error",
+                "multi_scale_loss",
+                "brier_score",
+                "cross_entropy",
+            ],
+        ),
+        (
+            "max",
+            [
+                "val_acc",
+                "Prec@5",
+                "eval_rougeL",
+                "mAP50",
+                "train/samples_per_sec",
+                "episode_reward_mean",
+                "F1",
+                "val_dice_coef",
+            ],
+        ),
         (None, ["lr", "grad_norm", "loss_scale", "glossary", "accumulation"]),
     ],
 )
