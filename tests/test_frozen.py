@@ -23,7 +23,7 @@ def test_format_1_opens_whole(tmp_path):
     assert (run.name, run.status, run.warnings, list(run.nodes)) == ("frozen", "finished", [], ["node_0", "node_1"])
     assert [stint.status for stint in run.stints] == ["finished", "killed", "finished", "finished"]
     assert run.params == {
-        **{"lr": 0.01, "batch_size": 4, "big": 2**70, "limit": math.inf, "odd": "\udc80", "tag": {"$float": "x"}},
+        **{"lr": 0.01, "batch_size": 4, "big": 2**70, "limit": math.inf, "odd": "\\udc80", "tag": {"$float": "x"}},
         **{"layers": [1, None, True], "num_replicas": 2, "global_batch_size": 8},
     }
     assert values(run, "train_loss") == [4, 3, 2, 1, 5, 4, 3, 2] * 2

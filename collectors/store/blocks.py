@@ -13,13 +13,14 @@ from .schema import Record
 def make_block(
     kind: str, name: str, clock: Clock, steps: list[int], times_ns: list[int], epochs: list[Any], data: dict[str, Any]
 ) -> Record:
+    epoch = _pack(epochs)
     return {
         "type": kind,
         "name": name,
         "timestamp": clock.at(times_ns[0]),
         "gaps_ns": [0, *map(sub, times_ns[1:], times_ns)],
         "step": _pack(steps),
-        "epoch": _pack(epochs),
+        **({} if epoch is None else {"epoch": epoch}),  # a null would send the whole block down the slow encoder
         "data": data,
     }
 

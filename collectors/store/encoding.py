@@ -29,6 +29,12 @@ class LimitError(ValueError):
 
 def plain(value: Any) -> Any:
     """A copy made only of None, bool, int, float, str, list and dict."""
+    if type(value) is dict and len(value) < 100:  # the usual record, without a call for each item
+        for key, item in value.items():
+            if type(item) is not float or type(key) is not str:
+                break
+        else:
+            return value.copy()
     return _Copier().copy(value, 0)
 
 

@@ -1,4 +1,4 @@
-from ..reporting.runs import sweep
+from ..reporting.runs import record, sweep
 
 
 def listed(reader):
@@ -50,3 +50,15 @@ def test_a_row_leads_to_its_runs_summary_with_or_without_scripts(read, folder):
         reader.page.click(".board >> text=crashed")
         assert "ValueError: bad shape" in reader.text(".run-summary:visible")
         assert not scripts or not reader.scrolls_sideways()
+
+
+def test_a_long_table_grows_as_it_is_scrolled_and_sorts_whole(read, folder):
+    for index in range(130):
+        record(folder / f"run-{index}", [index])
+    reader = read(folder)
+    reader.page.evaluate("() => document.querySelector('.board').scrollTo(0, 1e6)")
+    reader.settle()
+    assert listed(reader) == [f"run-{index}" for index in range(130)]
+    for _ in range(2):
+        reader.page.click(".board th >> text=Best")
+    assert listed(reader)[0] == "run-129"

@@ -1,5 +1,7 @@
 // The leaderboard, and the curves of the runs selected in it. Its configuration is board.Overlay.
 
+const ROWS_AT_A_TIME = 100; // laying out a thousand rows takes a visible pause
+
 class Board {
   constructor(section) {
     this.form = section.querySelector("form");
@@ -12,6 +14,12 @@ class Board {
       text: [...node.cells].map((cell) => cell.textContent).join(" ").toLowerCase(),
     }));
     this.order = this.rows;
+    this.scroller = section.querySelector(".board");
+    this.scroller.addEventListener("scroll", () => {
+      const { scrollTop, clientHeight, scrollHeight } = this.scroller;
+      if (scrollTop + 2 * clientHeight > scrollHeight) this.list(this.limit + ROWS_AT_A_TIME);
+    });
+    addEventListener("beforeprint", () => this.list(Infinity));
     this.marks = [...document.querySelectorAll("svg [data-run]:not([data-run='-1'])")];
     this.overlay = document.getElementById("overlay");
     if (this.overlay) this.setUpOverlay();
@@ -22,13 +30,17 @@ class Board {
       control.addEventListener("input", () => {
         view.set(name, control.value || null);
         this.filter();
-        this.draw();
+        // The table answers each key at once, and the chart when typing pauses.
+        delete this.chart?.figure.dataset.drawn;
+        clearTimeout(this.redraw);
+        this.redraw = setTimeout(() => this.draw(), 200);
       });
     }
     this.form.addEventListener("submit", (event) => event.preventDefault());
     this.headers.forEach((header, column) => header.querySelector("button")?.addEventListener("click", () => {
       view.set("sort", header.ariaSort === "ascending" ? -column : column);
       this.sort();
+      this.list();
     }));
     if (view.get("sort")) this.sort();
     this.filter();
@@ -43,7 +55,7 @@ class Board {
     bindControls(this.overlay, this.chart, () => this.draw());
     const all = this.headers[0].querySelector("input");
     all.addEventListener("change", () => {
-      const listed = new Set(all.checked ? this.order.filter((row) => !row.node.hidden).slice(0, MOST_OVERLAID) : []);
+      const listed = new Set(all.checked ? this.order.filter((row) => row.passes).slice(0, MOST_OVERLAID) : []);
       for (const row of this.rows) row.box.checked = listed.has(row);
       this.selected();
     });
@@ -73,8 +85,16 @@ class Board {
       const [x, y] = [keys[a], keys[b]];
       return kind(x) - kind(y) || sign * (kind(x) ? collator.compare(x, y) : x - y);
     });
-    this.body.append(...this.order.map((row) => row.node));
     this.headers.forEach((header, index) => (header.ariaSort = index !== column ? null : sign > 0 ? "ascending" : "descending"));
+  }
+
+  list(limit = ROWS_AT_A_TIME) {
+    const nodes = this.order.filter((row) => row.passes).slice(0, limit).map((row) => row.node);
+    if (limit === ROWS_AT_A_TIME) {
+      this.body.replaceChildren(...nodes);
+      this.scroller.scrollTop = 0;
+    } else this.body.append(...nodes.slice(this.body.rows.length));
+    this.limit = limit;
   }
 
   condition(word) {
@@ -93,9 +113,10 @@ class Board {
     const { filter, status } = this.form.elements;
     const conditions = filter.value.toLowerCase().split(/\s+/).filter(Boolean).map((word) => this.condition(word));
     if (status?.value) conditions.push((row) => row.node.querySelector(".status").textContent === status.value);
-    for (const row of this.rows) row.node.hidden = !conditions.every((holds) => holds(row));
-    for (const mark of this.marks) mark.classList.toggle("filtered-out", this.rows[mark.dataset.run].node.hidden);
-    const listed = this.rows.filter((row) => !row.node.hidden).length;
+    for (const row of this.rows) row.passes = conditions.every((holds) => holds(row));
+    this.list();
+    for (const mark of this.marks) mark.classList.toggle("filtered-out", !this.rows[mark.dataset.run].passes);
+    const listed = this.rows.filter((row) => row.passes).length;
     this.form.querySelector("output").value = `${conditions.length ? `${grouped(listed)} of ` : ""}${grouped(this.rows.length)} runs`;
   }
 
@@ -103,7 +124,7 @@ class Board {
     if (!this.overlay) return null;
     const { elements } = this.overlay;
     const [name, series] = this.config.metrics[elements.metric.selectedIndex];
-    const chosen = this.rows.filter((row) => row.box.checked && !row.node.hidden);
+    const chosen = this.rows.filter((row) => row.box.checked && row.passes);
     const lines = chosen.slice(0, MOST_OVERLAID).map(({ run, box }, index) => {
       const color = `series-${index % SERIES_COLORS}`;
       box.style.accentColor = `var(--${color})`;

@@ -15,6 +15,7 @@ from .protobuf import fields, intact, message, record_length, varint
 _FLOAT, _DOUBLE = struct.Struct("<f"), struct.Struct("<d")
 _TENSOR_TYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}
 _LONGEST_CHECKED = 4096  # a longer record holds an image or a graph, and checking it would only take time
+_SHORTEST, _LONGEST_ALIKE, _FEWEST_ALIKE = 20, 400, 16
 
 Span = tuple[int, int]
 
@@ -35,12 +36,10 @@ def read_events(path: Path) -> Events:
     small = lengths <= _LONGEST_CHECKED
     good[small] = intact(data, starts[small], lengths[small])
     parser = _Parser(data, events)
-    damaged = parser.parse(starts[good].tolist(), lengths[good].tolist()) + int(np.count_nonzero(~good))
+    damaged = parser.parse(starts[good], lengths[good]) + int(np.count_nonzero(~good))
     if damaged:
         events.warnings.append(f"{path.name}: skipped {damaged:,} of its records, which are damaged")
-    for tag, cells in parser.series.items():
-        if cells:
-            events.scalars[tag] = (np.array(cells[::3], np.int64), np.array(cells[1::3]), np.array(cells[2::3], float))
+    events.scalars = parser.scalars()
     return events
 
 
@@ -70,63 +69,98 @@ def _frames(data: mmap.mmap, path: Path, warnings: list[str]) -> tuple[Ints, Int
 
 
 class _Parser:
+    """A tag's records are the same bytes but for time, step and value. So one is parsed, and NumPy reads its like."""
+
     def __init__(self, data: mmap.mmap, events: Events) -> None:
-        self.series: dict[str, list[Any]] = {}  # step, time, value, step, …
         self._data = data
+        self._raw = np.frombuffer(data, np.uint8)
         self._events = events
         self._other_plugins: set[str] = set()
-        # A scalar's summary is the same bytes each time but for the value. By length: where the value may lie.
-        self._offsets: dict[int, list[int]] = {}
-        self._templates: dict[tuple[bytes, bytes], list[Any]] = {}
+        self._batches: dict[str, list[tuple[Any, ...]]] = {}  # columns of place, step, time and value
+        self._rows: dict[str, list[tuple[int, int, float, float]]] = {}
 
-    def parse(self, starts: list[int], lengths: list[int]) -> int:
+    def parse(self, starts: Ints, lengths: Ints) -> int:
         """Returns how many records made no sense."""
-        data, offsets, templates = self._data, self._offsets, self._templates
-        time_at, value_at, nonsense = _DOUBLE.unpack_from, _FLOAT.unpack_from, 0
-        step_bytes, step = b"\xff", 0
-        for start, length in zip(starts, lengths, strict=True):
-            try:
-                record = data[start : start + min(length, _LONGEST_CHECKED)]
-                if not record.startswith(step_bytes, 9):  # several scalars in a row share their step
-                    step, after = varint(record, 10) if record[9:10] == b"\x10" else (0, 9)
-                    step_bytes = record[9 : after + 1]
-                body = 8 + len(step_bytes)
-                for offset in offsets.get(length - body, ()) if record[0] == 9 else ():
-                    at = body + offset
-                    cells = templates.get((record[body:at], record[at + 4 :]))
-                    if cells is not None:
-                        cells += (step, time_at(record, 1)[0], value_at(record, at)[0])
-                        break
-                else:
-                    self._event(start, start + length, start + body)
-            except (ValueError, IndexError, KeyError, struct.error):
-                nonsense, step_bytes = nonsense + 1, b"\xff"
+        left = np.ones(len(starts), bool)
+        plain = np.flatnonzero((lengths > _SHORTEST) & (lengths <= _LONGEST_ALIKE))
+        plain = plain[(self._raw[starts[plain]] == 0x09) & (self._raw[starts[plain] + 9] == 0x10)]
+        steps, bodies = self._steps(starts[plain])
+        shapes = lengths[plain] * 32 + bodies
+        for shape in np.unique(shapes).tolist():
+            same = np.flatnonzero(shapes == shape)
+            for rows in np.array_split(same, len(same) // 100_000 + 1) if len(same) >= _FEWEST_ALIKE else ():
+                left[plain[rows]] = ~self._read_alike(starts[plain[rows]], steps[rows], *divmod(shape, 32))
+        nonsense = 0
+        for start, length in zip(starts[left].tolist(), lengths[left].tolist(), strict=True):
+            found = self._event(start, length)
+            nonsense += found is None
+            for tag, step, time, value, _ in found or ():
+                self._rows.setdefault(tag, []).append((start, step, time, value))
         return nonsense
 
-    def _event(self, start: int, end: int, body: int) -> None:
+    def scalars(self) -> dict[str, tuple[Ints, Floats, Floats]]:
+        for tag, rows in self._rows.items():
+            self._batches.setdefault(tag, []).append(tuple(map(np.array, zip(*rows, strict=True))))
+        found = []
+        for tag, batches in self._batches.items():
+            place, step, time, value = (np.concatenate(column) for column in zip(*batches, strict=True))
+            order = np.argsort(place, kind="stable")
+            found.append((place[order[0]], tag, (step[order], time[order], value[order].astype(float))))
+        return {
+            tag: columns for _, tag, columns in sorted(found, key=lambda one: one[0]) if tag not in self._other_plugins
+        }
+
+    def _steps(self, starts: Ints) -> tuple[Ints, Ints]:
+        """Each record's step, and the offset of what follows it."""
+        steps, bodies, rows = np.zeros(len(starts), np.int64), np.full(len(starts), 10), np.arange(len(starts))
+        for shift in range(0, 70, 7):
+            byte = self._raw[starts[rows] + bodies[rows]]
+            steps[rows] |= (byte & 0x7F).astype(np.int64) << shift
+            bodies[rows] += 1
+            rows = rows[byte >= 0x80]
+        return steps, bodies
+
+    def _read_alike(self, starts: Ints, steps: Ints, length: int, body: int) -> Any:
+        """Reads those of these equally long records that hold one 32-bit scalar, and says which they were."""
+        done = np.zeros(len(starts), bool)
+        sample = (self._lone_scalar(int(start), length, body) for start in starts[:: len(starts) // 4 + 1])
+        at = next((found[1] for found in sample if found), None)
+        if at is None:
+            return done
+        records = np.lib.stride_tricks.sliding_window_view(self._raw, length)[starts]
+        time, value = records[:, 1:9].copy().view("<f8")[:, 0], records[:, at : at + 4].copy().view("<f4")[:, 0]
+        digest = np.zeros(len(starts), np.uint64)
+        for column in (*range(body, at), *range(at + 4, length)):
+            digest = (digest ^ records[:, column]) * np.uint64(0x100000001B3)
+        order = np.argsort(digest, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(digest[order])) + 1):
+            found = self._lone_scalar(int(starts[rows[0]]), length, body) if len(rows) > 1 else None
+            if found and found[1] == at:
+                self._batches.setdefault(found[0], []).append((starts[rows], steps[rows], time[rows], value[rows]))
+                done[rows] = True
+        return done
+
+    def _lone_scalar(self, start: int, length: int, body: int) -> tuple[str, int] | None:
+        """The tag, and the value's offset."""
+        found = self._event(start, length) or []
+        return (
+            (found[0][0], found[0][4] - start)
+            if len(found) == 1 and body <= found[0][4] - start <= length - 4
+            else None
+        )
+
+    def _event(self, start: int, length: int) -> list[tuple[str, int, float, float, int]] | None:
+        """Tag, step, time, value and the value's place, for each scalar. None if the record makes no sense."""
         data = self._data
-        event = message(data, (start, end))
-        if 5 not in event:
-            return
-        time = _DOUBLE.unpack_from(data, event[1][0])[0] if 1 in event else float("nan")
-        step = varint(data, event[2][0])[0] if 2 in event else 0
-        values = [message(data, (first, last)) for number, first, last in fields(data, *event[5]) if number == 1]
-        for value in values:
-            tag = self._text(value.get(1))
-            if found := self._scalar(tag, value):
-                cells = self.series.setdefault(tag, [])
-                cells += (step, time, found[0])
-                at = found[1]
-                if (
-                    at
-                    and len(values) == 1
-                    and data[start] == 9
-                    and data[body] == 0x2A
-                    and end - start <= _LONGEST_CHECKED
-                ):
-                    self._templates[data[body:at], data[at + 4 : end]] = cells
-                    if at - body not in self._offsets.setdefault(end - body, []):
-                        self._offsets[end - body].append(at - body)
+        try:
+            event = message(data, (start, start + length))
+            time = _DOUBLE.unpack_from(data, event[1][0])[0] if 1 in event else float("nan")
+            step = varint(data, event[2][0])[0] if 2 in event else 0
+            spans = [span for number, *span in fields(data, *event.get(5, (0, 0))) if number == 1]
+            values = [(self._text(value.get(1)), value) for value in (message(data, (a, b)) for a, b in spans)]
+            return [(tag, step, time, *found) for tag, value in values if (found := self._scalar(tag, value))]
+        except (ValueError, IndexError, KeyError, struct.error):
+            return None
 
     def _scalar(self, tag: str, value: dict[int, Span]) -> tuple[float, int] | None:
         """The number, and where it lies if it is a plain 32-bit float."""
