@@ -43,6 +43,8 @@ class Run:
         self._session = hold(self, as_destination(output_dir), options, checked, batch_size=self._batch_size)
         self._steps = self._session.recorder.steps
         self._log = self._session.recorder.values.log
+        if type(self).log is Run.log:  # one call fewer on the hot path
+            vars(self)["log"] = self._log
         self._earlier = _named_at_top_level(self._session.holders)
 
     def __reduce__(self) -> tuple[Any, ...]:

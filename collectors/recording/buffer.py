@@ -17,12 +17,12 @@ from .step_clock import StepClock
 
 MAX_METRICS = 100_000
 MAX_NAME_CHARS = 1000
-_MAX_CELLS = 50_000
+_MAX_CELLS = 20_000
 _POSITION = 3  # each row starts with step, time and epoch
 
 
 class _Rows(list[Any]):
-    """The rows of one set of keys, end to end. A single `extend` is atomic, so logging takes no lock."""
+    """The rows of one set of keys, end to end. Adding a row is atomic, so logging takes no lock."""
 
     record = ""  # the record that a row stands for; "" where each key is a metric of its own
     names: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class ValueBuffer:
     def __init__(self, steps: StepClock, spill: Callable[[], None]) -> None:
         self._steps = steps
         self._spill = spill
-        self._next_step = steps.step
+        self._last_step = steps.step - 1
         self._names: set[str] = set()
         self._allowance = Allowance()
         self.buffering = True
@@ -60,8 +60,8 @@ class ValueBuffer:
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
         steps = self._steps
         if step is None:
-            step = steps.step if steps.counting else self._next_step
-        elif type(step) is not int or not INT64_MIN <= step <= INT64_MAX:
+            step = steps.step if steps.counting else self._last_step + 1
+        elif type(step) is not int or not 0 <= step < 10**9:  # small ints compare quickest
             step = as_step(step)
         try:
             cells = values.values()
@@ -71,10 +71,11 @@ class ValueBuffer:
         for cell in cells:
             if type(cell) is not float and (type(cell) is not int or not INT64_MIN <= cell <= INT64_MAX):
                 return self._log_slowly(values, step)
-        rows.extend((step, perf_counter_ns(), steps.epoch, *cells))
-        self._next_step = step + (step < INT64_MAX)
-        self._room -= len(cells) + _POSITION
-        return self._spill() if self._room < 0 else None
+        row = [step, perf_counter_ns(), steps.epoch, *cells]
+        rows += row
+        self._last_step = step
+        self._room = room = self._room - len(row)
+        return self._spill() if room < 0 else None
 
     def log_row(self, record: str, values: Mapping[str, Any], step: int) -> None:
         """Buffers one record such as `train_batch_log`."""
@@ -92,7 +93,7 @@ class ValueBuffer:
     def _log_slowly(self, values: Mapping[str, Any], step: int) -> None:
         if type(values) is not dict and not isinstance(values, Mapping):
             raise TypeError(f"log takes a dict of names and values, not {type(values).__name__}")
-        self._next_step = step + (step < INT64_MAX)
+        self._last_step = step
         self._add(_cells(values), step)
 
     def _add(self, cells: dict[str, Any], step: int, record: str = "", automatic: bool = False) -> None:

@@ -45,7 +45,7 @@ def dumps(record: Mapping[str, Any]) -> bytes:
     except orjson.JSONEncodeError:
         line = b"null"
     # orjson turns NaN into null, so only a line with a null or a reserved key needs the slow walk.
-    if b"null" in line or b'"$' in line:
+    if b"null" in line or b"$" in line:
         line = orjson.dumps(_tagged(record))
     if len(line) > MAX_RECORD_BYTES:
         raise LimitError(f"the record takes {len(line):,} bytes, and the limit is {MAX_RECORD_BYTES:,}")

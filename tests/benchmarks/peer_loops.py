@@ -1,5 +1,6 @@
 """Logs five scalars a step with one tracker, and prints microseconds a step. It runs in the peers' own environment."""
 
+import random
 import sys
 import time
 
@@ -63,9 +64,11 @@ def mlflow():
 if __name__ == "__main__":
     log, close = globals()[sys.argv[1]]()
     steps = int(sys.argv[2])
+    # Made beforehand, since computing the values is no tracker's cost. A peer may keep its dict, so each gets a copy.
+    names = ("loss", "val_loss", "accuracy", "grad_norm", "lr")
+    rows = [{name: random.random() for name in names} for _ in range(1000)]
     start = time.perf_counter()
     for step in range(steps):
-        x = 1 / (step + 3)
-        log({"loss": x, "val_loss": 2 * x, "accuracy": 1 - x, "grad_norm": 3 * x, "lr": x / 7}, step)
+        log(rows[step % 1000].copy(), step)
     close()
     print(f"\nmicroseconds {1e6 * (time.perf_counter() - start) / steps}")
