@@ -5,8 +5,9 @@ from typing import Any
 
 from .analysis.comparison.gate import run_check
 from .analysis.comparison.outcome import judge
-from .analysis.comparison.ranking import Entry, own_name
+from .analysis.comparison.ranking import Entry
 from .analysis.findings import findings
+from .analysis.names import own_name
 from .analysis.summary import known, throughput
 from .analysis.timeline import run_seconds
 from .html.page import census, comparison_page
@@ -22,9 +23,10 @@ class ComparisonReport:
         metric = options.metric
         if metric is None:  # a gate is about what it checks
             metric = next(
-                (check.metric for check in options.checks if any(own_name(run, check.metric) for run in runs)), None
+                (check.metric for check in options.checks if any(own_name(check.metric, run.traces) for run in runs)),
+                None,
             )
-            metric = next((own for run in runs if metric and (own := own_name(run, metric))), None)
+            metric = next((own for run in runs if metric and (own := own_name(metric, run.traces))), None)
         # A baseline inside the candidates' folder is no candidate.
         known_paths = {run.path.resolve() for run in baselines if run.path}
         runs = [run for run in runs if not run.path or run.path.resolve() not in known_paths] or runs

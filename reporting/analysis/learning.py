@@ -94,7 +94,7 @@ def _main_pairs(run: RunData) -> list[Pair]:
     return sorted(
         pairs,
         key=lambda pair: (
-            run.focus[0] not in (pair.train, *pair.scored),
+            not any(name and name == run.focus[0] for name in (pair.train, *pair.scored)),
             pair.quantity != "loss",
             not pair.val,
             not pair.train,

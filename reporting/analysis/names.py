@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -56,11 +56,14 @@ def check_direction(direction: str | None) -> None:
         raise ReportError(f"direction must be 'min' or 'max', not {direction!r}")
 
 
-def resolve(name: str, known: Iterable[str]) -> str:
-    """The metric that the user means. Keras's `val_loss` is stored as `epoch/val_loss`."""
-    known = list(known)
-    for candidate in (name, f"epoch/{name}"):
-        if candidate in known:
-            return candidate
+def own_name(name: str, known: Container[str]) -> str | None:
+    """Keras's `epoch/val_loss` and another tool's `val_loss` are the same thing."""
+    return next((one for one in (name, f"epoch/{name}", name.removeprefix("epoch/")) if one in known), None)
+
+
+def resolve(name: str, known: Collection[str]) -> str:
+    """The metric that the user means, or an error with the closest names."""
+    if found := own_name(name, known):
+        return found
     close = difflib.get_close_matches(name, known, n=3, cutoff=0.3)
     raise ReportError(f"there is no metric {name!r}" + (f"; the closest are {', '.join(close)}" if close else ""))

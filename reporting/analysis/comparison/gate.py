@@ -10,8 +10,7 @@ from ... import units
 from ...errors import ReportError
 from ...run_data import RunData
 from ..curves import curves
-from ..names import meaning
-from .ranking import own_name
+from ..names import meaning, own_name
 
 _NOT_ENDED_WELL = ("failed", "killed", "pruned", "running")
 
@@ -40,7 +39,7 @@ def run_check(wanted: Check, candidates: list[RunData], baselines: list[RunData]
     aims = [run.objective[1] for run in candidates if run.objective and run.objective[0] == wanted.metric]
     check = Check(wanted.metric, wanted.allowance, aims[0] if aims else meaning(wanted.metric).direction or direction)
     # One crashed repeat of the baseline must not block every later change; one of the candidate must.
-    usable = [run for run in baselines if run.status not in _NOT_ENDED_WELL and own_name(run, check.metric)]
+    usable = [run for run in baselines if run.status not in _NOT_ENDED_WELL and own_name(check.metric, run.traces)]
     check.baseline, no_baseline = _median(usable or baselines, check.metric, "baseline")
     check.candidate, no_candidate = _median(candidates, check.metric, "candidate")
     if check.baseline is None or check.candidate is None:
@@ -67,7 +66,7 @@ def _median(runs: list[RunData], metric: str, side: str) -> tuple[float | None, 
         who = f"the {side}" + (f" {run.name}" if len(runs) > 1 else "")
         if run.status in _NOT_ENDED_WELL:
             return None, f"the status of {who} is {run.status}"
-        name = own_name(run, metric)
+        name = own_name(metric, run.traces)
         trained = [stint.attempt for stint in run.stints if not stint.only_evaluated]
         if name is None:
             close = difflib.get_close_matches(metric, run.traces, n=3)

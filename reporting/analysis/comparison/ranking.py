@@ -13,7 +13,7 @@ import pandas as pd
 from ...run_data import RunData, flatten
 from ..findings.diverged import has_diverged
 from ..learning import Score, default_metric, score
-from ..names import check_direction, meaning, resolve
+from ..names import check_direction, meaning, own_name, resolve
 from ..summary import known, throughput
 from ..timeline import run_seconds
 
@@ -79,7 +79,7 @@ def rank(runs: list[RunData], metric: str | None, direction: str | None) -> Rank
     metric, direction, why = _choose(runs, metric, direction)
     entries = []
     for name, run in zip(unique_names(runs), runs, strict=True):
-        own = own_name(run, metric) if metric else None
+        own = own_name(metric, run.traces) if metric else None
         result = score(run, own, direction) if own else None
         diverged = has_diverged(run) or (result is not None and not math.isfinite(result.last))
         entries.append(Entry(name, run, flatten(run.params), own, result, diverged))
@@ -102,13 +102,6 @@ def identity(value: Any) -> Any:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def own_name(run: RunData, metric: str) -> str | None:
-    """Keras's `epoch/val_loss` and another tool's `val_loss` are the same thing."""
-    return next(
-        (name for name in (metric, f"epoch/{metric}", metric.removeprefix("epoch/")) if name in run.traces), None
-    )
-
-
 def unique_names(runs: list[RunData]) -> list[str]:
     counts = Counter(run.name for run in runs)
     paths = [os.path.abspath(run.path) if run.path else None for run in runs]
@@ -127,7 +120,7 @@ def _choose(runs: list[RunData], metric: str | None, direction: str | None) -> t
     aim, aim_direction = aims.most_common(1)[0][0] if aims else (None, None)
     if metric is not None:
         metric, why = resolve(metric, names), "as asked"
-    elif aim and any(own_name(run, aim) for run in runs):
+    elif aim and any(own_name(aim, run.traces) for run in runs):
         metric, why = aim, "the study's objective"
     else:
         votes = Counter(name for run in runs if (name := default_metric(run)))

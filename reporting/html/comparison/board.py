@@ -6,11 +6,12 @@ from typing import Any
 
 from ... import units
 from ...analysis.comparison.outcome import Outcome, short
-from ...analysis.comparison.ranking import Entry, own_name
+from ...analysis.comparison.ranking import Entry
 from ...analysis.curves import curves
 from ...analysis.findings import findings
 from ...analysis.findings.finding import Finding
 from ...analysis.learning import main_pairs
+from ...analysis.names import own_name
 from ...analysis.summary import summarise
 from ..overview import Overview, overview
 from ..payload import Payload, part_of
@@ -115,8 +116,11 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
     others = sorted(common, key=lambda name: (-common[name], name.startswith("epoch/")))
     most = _MOST_METRICS if len(entries) <= 200 else _MOST_METRICS // 2
     metrics = []
-    for name in list(dict.fromkeys([*filter(None, [judged]), *main, *others]))[:most]:
-        owned = [(index, entry.run, own) for index, entry in enumerate(entries) if (own := own_name(entry.run, name))]
+    first = [judged] if judged in common else []  # a single value makes no curve
+    for name in list(dict.fromkeys([*first, *main, *others]))[:most]:
+        owned = [
+            (index, entry.run, own) for index, entry in enumerate(entries) if (own := own_name(name, entry.run.traces))
+        ]
         found = [(index, curve) for index, run, own in owned for curve in curves(run, own)]
         parts = [part_of(curve, index) for index, curve in found]
         shares_an_axis = any(all(axis in part.axes for part in parts) for axis in ("step", "epoch", "time"))

@@ -61,3 +61,9 @@ def test_training_and_validation_are_paired(folder, train, val):
 )
 def test_direction(direction, names):
     assert {name: meaning(name).direction for name in names} == dict.fromkeys(names, direction)
+
+
+def test_the_loss_comes_before_a_metric_that_only_validation_has(folder):
+    with Run(folder, system=False) as run:
+        run.log({"val_accuracy": 1, "loss": 1, "val_loss": 1})
+    assert [pair.quantity for pair in main_pairs(load_run(folder))] == ["loss", "accuracy"]
