@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from reporting import load_runs
+
 from .helpers import ROOT
 from .isolation import isolated_python
 
@@ -26,14 +28,14 @@ def examples():
             yield pytest.param(source, id=f"{page.stem}-{number}")
 
 
-@pytest.mark.parametrize("source", examples())
+@pytest.mark.parametrize("source", list(examples()))
 def test_the_example_runs(programs, tmp_path, source):
     shutil.copytree(ROOT / "sample_runs", tmp_path / "sample_runs")
     given = KERAS if "collectors.keras" in source else TORCH if "collectors.torch" in source else ""
     launcher = {"launcher": isolated_python()} if "ray" in source.replace("array", "") else {}
     result = programs.run(given + source, **launcher)
     assert "runfolio:" not in result.stderr
-    assert "runs/" not in source or list(tmp_path.glob("runs/**/logs.json"))
+    assert '"runs/' not in source or load_runs(tmp_path / "runs")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

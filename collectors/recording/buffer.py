@@ -18,6 +18,8 @@ from .step_clock import StepClock
 MAX_METRICS = 100_000
 MAX_NAME_CHARS = 1000
 _MAX_CELLS = 20_000
+_MAX_IDLE = 1000
+_DROPPED_NS = 2 * 10**9
 _POSITION = 3  # each row starts with step, time and epoch
 
 
@@ -54,7 +56,7 @@ class ValueBuffer:
 
     def clear(self) -> None:
         self._rows: dict[Any, _Rows] = {}
-        self._idle: list[_Rows] = []
+        self._dropped: list[tuple[int, _Rows]] = []
         self._room = _MAX_CELLS if self.buffering else 0
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
@@ -137,13 +139,16 @@ class ValueBuffer:
     def drain(self, clock: Clock) -> Iterator[tuple[Record, list[Any]]]:
         """Empties the buffer into blocks, each with its rows' epochs. One thread at a time."""
         self._room = _MAX_CELLS if self.buffering else 0
-        # An idle list is drained once more after it is dropped, in case a thread was just adding to it.
-        sets, self._idle = self._idle, []
+        # A thread may be paused just before it adds to a list. So idle lists are dropped only when there are very
+        # many, and are still drained for a while after.
+        now, crowded = perf_counter_ns(), len(self._rows) > _MAX_IDLE
+        sets = [rows for _, rows in self._dropped if rows]
+        self._dropped = [entry for entry in self._dropped if now - entry[0] < _DROPPED_NS]
         for key, rows in list(self._rows.items()):
             if rows:
                 sets.append(rows)
-            else:
-                self._idle.append(self._rows.pop(key))
+            elif crowded:
+                self._dropped.append((now, self._rows.pop(key)))
         for rows in sets:
             flat = rows[:]
             del rows[: len(flat)]

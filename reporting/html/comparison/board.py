@@ -116,7 +116,7 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
     others = sorted(common, key=lambda name: (-common[name], name.startswith("epoch/")))
     most = _MOST_METRICS if len(entries) <= 200 else _MOST_METRICS // 2
     metrics = []
-    first = [judged] if judged in common else []  # a single value makes no curve
+    first = [judged] if judged and judged in common else []  # a single value makes no curve
     for name in list(dict.fromkeys([*first, *main, *others]))[:most]:
         owned = [
             (index, entry.run, own) for index, entry in enumerate(entries) if (own := own_name(name, entry.run.traces))
