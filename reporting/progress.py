@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 _DELAY_SECONDS = 0.5
@@ -13,6 +14,10 @@ class ReadProgress:
         self._done = 0
         self._bar: Any = None
         self._from = time.monotonic() + _DELAY_SECONDS if sys.stderr.isatty() else None
+
+    def listener(self) -> Callable[[int], None] | None:
+        """None where no bar can show, which spares a call for each line."""
+        return None if self._from is None else self.advance
 
     def advance(self, byte_count: int) -> None:
         self._done += byte_count

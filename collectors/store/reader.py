@@ -87,7 +87,7 @@ class StoreReader:
                     odd = []
                 self._offset, self._line = position, number
                 self.versioned = True  # only we give a record its own line, so losing the version's changes no types
-                if record := self._record(document, b'"$' in line):
+                if record := self._record(document, b"$" in line):
                     yield record
             if position >= self._size:
                 break

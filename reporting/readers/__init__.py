@@ -75,7 +75,7 @@ class Loader:
         return find_runs(listing, self._read_stores)
 
     def _read_stores(self, folder: Path, stores: list[Path]) -> RunData:
-        reader = self._folders.get(folder) or StoreFolder(self._progress.advance if self._progress else None)
+        reader = self._folders.get(folder) or StoreFolder(self._progress.listener() if self._progress else None)
         if self._keep:
             self._folders[folder] = reader
         return reader.read(folder.resolve().name, stores)

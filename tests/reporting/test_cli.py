@@ -108,7 +108,8 @@ def test_loading_again_reads_only_what_was_appended(folder):
     from reporting.progress import ReadProgress
     from reporting.readers import Loader
 
-    progress = ReadProgress()
+    progress, read = ReadProgress(), []
+    progress.listener = lambda: read.append
     loader = Loader(progress, keep=True)
     with Run(folder, interval=0.05) as run:
         for part in range(3):
@@ -117,7 +118,7 @@ def test_loading_again_reads_only_what_was_appended(folder):
             run.flush()
             loader.load(folder)
     again, fresh = loader.load(folder), load_run(folder)
-    assert progress._done < 1.01 * sum(path.stat().st_size for path in folder.iterdir())
+    assert 0 < sum(read) < 1.01 * sum(path.stat().st_size for path in folder.iterdir())
     assert again.metrics.equals(fresh.metrics) and again.steps.equals(fresh.steps) and again.system.equals(fresh.system)
 
 

@@ -92,7 +92,9 @@ class RankFile(StoreFile):
             stint.cut_short = os.path.exists(unwritten_file(str(self.path), stint.id))
 
     def _add(self, record: Record) -> None:
-        if record["type"] == "param":
+        if record["type"] == "usage":  # most of a large job's records, and they say nothing of how it ended
+            self._stint_of(record).add_usage(record)
+        elif record["type"] == "param":
             name, data = str(record["name"]), record["data"]
             given = data if name == "params" and isinstance(data, dict) else {name: data}
             log = self.stints.get(str(record.get("attempt")))

@@ -217,7 +217,7 @@ class StintLog:
         before = "…" if record["data"].get("cut") else self._output
         self._output = (before + record["data"]["text"])[-OUTPUT_TAIL_CHARS:]
 
-    def _on_usage(self, record: Record) -> None:
+    def add_usage(self, record: Record) -> None:
         data = record["data"]
         self.usage += _USAGE.pack(record["timestamp"], data["cpu_seconds"], data["memory"])
 
@@ -239,6 +239,5 @@ _HANDLERS = {
     "metric": StintLog._on_metric,
     "goal": StintLog._on_goal,
     "output": StintLog._on_output,
-    "usage": StintLog._on_usage,
     "provenance": StintLog._on_provenance,
 }
