@@ -3,6 +3,7 @@
 from ... import units
 from ...run_data import RunData, Stint
 from .. import gauges
+from .finding import Finding
 
 NEARLY_FULL = 0.85
 
@@ -30,3 +31,9 @@ def last_memory(run: RunData, stint: Stint, *, with_gpus: bool, suspected: bool 
     if share < NEARLY_FULL and not suspected:
         return ""
     return f"; {gauge.label} was last at {units.size(used)} of {units.size(gauge.limit)} ({units.percent(share)})"
+
+
+def ending_finding(stint: Stint, title: str, advice: str, memory: str) -> Finding:
+    steps = [] if stint.last_step is None else [stint.last_step]
+    evidence = "memory" if memory else "learning"
+    return Finding(stint.status, "critical", title, advice, ranks=[stint.rank], steps=steps, evidence=evidence)

@@ -3,7 +3,7 @@
 import re
 
 from ...run_data import RunData
-from .ending import at_step, last_memory, subject
+from .ending import at_step, ending_finding, last_memory, subject
 from .finding import Finding, NotApplicable
 
 LOOKS_FOR = "a failure"
@@ -24,15 +24,4 @@ def check(run: RunData) -> list[Finding]:
     else:
         advice = "No traceback reached the run, so look at the program's own output."
     title = f"{subject(run, stint)} failed{at_step(stint)}: {reason}{memory}."
-    steps = [] if stint.last_step is None else [stint.last_step]
-    return [
-        Finding(
-            "failed",
-            "critical",
-            title,
-            advice,
-            ranks=[stint.rank],
-            steps=steps,
-            evidence="memory" if memory else "learning",
-        )
-    ]
+    return [ending_finding(stint, title, advice, memory)]

@@ -1,7 +1,7 @@
 """A signal ended the run, or its process vanished."""
 
 from ...run_data import RunData
-from .ending import at_step, last_memory, subject
+from .ending import at_step, ending_finding, last_memory, subject
 from .finding import Finding, NotApplicable
 
 LOOKS_FOR = "a kill"
@@ -25,15 +25,4 @@ def check(run: RunData) -> list[Finding]:
             "Look in the scheduler's log and in dmesg for a time limit, the out-of-memory killer or a node failure."
         )
     title = f"{subject(run, stint)} was killed{at_step(stint)}: {stint.reason}{memory}."
-    steps = [] if stint.last_step is None else [stint.last_step]
-    return [
-        Finding(
-            "killed",
-            "critical",
-            title,
-            advice,
-            ranks=[stint.rank],
-            steps=steps,
-            evidence="memory" if memory else "learning",
-        )
-    ]
+    return [ending_finding(stint, title, advice, memory)]
