@@ -26,6 +26,11 @@ def identity(value: Any) -> Any:
     return json.dumps(value, sort_keys=True, default=str)
 
 
+def is_repeat(name: str) -> bool:
+    """Whether a parameter only tells repeats of one setting apart, as a seed or a fold does."""
+    return bool(re.search(r"(^|[/_.-])(seed|random_state|fold)$|^seed[_-]", name, re.IGNORECASE))
+
+
 def differing_names(param_sets: list[dict[str, Any]]) -> list[str]:
     """The parameters that do not have one value in all of these sets."""
     names = dict.fromkeys(name for params in param_sets for name in params)

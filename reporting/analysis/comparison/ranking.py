@@ -35,6 +35,7 @@ class Entry:
     metric: str | None  # this run's name for the metric
     score: Score | None
     diverged: bool
+    value: float | None  # what it is ranked by: its final value of a study's objective, else its best value
 
     @property
     def best(self) -> float | None:
@@ -60,6 +61,7 @@ class Ranking:
     differing: list[str]
     constant: dict[str, Any]
     chosen: list[str]  # those of `differing` that tell one setting from another
+    by: str = "best"  # which of each run's values counts: the "best" or the "final" one
 
     @property
     def winner(self) -> Entry | None:
@@ -98,7 +100,8 @@ def rank(runs: list[RunData], metric: str | None, direction: str | None) -> Rank
         training = best_training(run, own, direction if own else None)
         result = score(training, own, direction) if own else None
         diverged = has_diverged(training) or (result is not None and not math.isfinite(result.last))
-        entries.append(Entry(name, run, training, flatten(training.params), own, result, diverged))
+        value = result.best if result else None
+        entries.append(Entry(name, run, training, flatten(training.params), own, result, diverged, value))
     sign = 1 if direction == "min" else -1
     entries.sort(key=lambda entry: math.inf if entry.best is None else sign * entry.best)
     if winner := next((entry for entry in entries if entry.best is not None and not entry.diverged), None):
