@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .code import Code
 from .frames import data_frame
 from .layers import MEASURES, LayerHistory, Observation
 from .mapped import mapped_fields
@@ -137,6 +138,7 @@ class Worker:
     changed_params: list[str] = field(default_factory=list)  # since the attempt before
     output: str = ""
     provenance: dict[str, Any] = field(default_factory=dict)
+    code: Code | None = None  # only rank 0 records it
     layers: LayerHistory | None = None
     observations: list[Observation] = field(default_factory=list)
     windows: list[Window] = field(default_factory=list)  # of sampled stacks
@@ -201,7 +203,10 @@ class RunData:
     traces: dict[str, list[Trace]] = field(default_factory=dict)
     texts: dict[str, Any] = field(default_factory=dict)  # the last of each logged value that is not a number
     media_traces: dict[str, list[MediaTrace]] = field(default_factory=dict)
-    tags: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)  # named values from a store's client or another tool
+    notes: str | None = None  # the user's `notes`
+    labels: list[str] = field(default_factory=list)  # the user's `tags`
+    code_withheld: bool = False  # by --no-code
     readings: dict[str, dict[str, Readings]] = field(default_factory=dict)
     memory_peaks: dict[str, float] = field(default_factory=dict)  # node -> bytes, as the kernel counted them
     workers: list[Worker] = field(default_factory=list)
@@ -240,6 +245,11 @@ class RunData:
         return [
             next((worker.error for worker in failures(one) if worker.error), None) for one in self.attempts.values()
         ]
+
+    @property
+    def code(self) -> Code | None:
+        """That of the last attempt that recorded any."""
+        return next((worker.code for worker in reversed(self.workers) if worker.code), None)
 
     @cached_property
     def attempts(self) -> dict[int, list[Worker]]:
