@@ -3,13 +3,11 @@
 import json
 import math
 import re
-from collections import defaultdict
 from typing import Any
 
 from collectors.store.schema import MODEL_CONFIG
 
 from ..model.text import abridged
-from .sampling import representative_first
 
 # Names and places differ between any two runs, and change nothing.
 BOOKKEEPING = re.compile(r"(^|/)(run_?name|run_?id|trial_?(name|id)|(output|logging|log|save)_?dir)$", re.IGNORECASE)
@@ -49,50 +47,6 @@ def chosen_names(differing: list[str], param_sets: list[dict[str, Any]]) -> list
         return not BOOKKEEPING.search(name)
 
     return list(filter(is_chosen, differing))
-
-
-def telling_first(names: list[str], scored: list[tuple[dict[str, Any], float | None]]) -> list[str]:
-    """Of many parameters, first those that go most closely with the score. A few keep their order.
-
-    `scored` has each run's parameters and its score. This chooses what to show, and is no evidence of a cause.
-    """
-    if len(names) <= FEW_PARAMS:
-        return names
-    known = [(params, score) for params, score in scored if score is not None]
-    # Places rather than scores, so that one outlier does not decide.
-    place_of = {score: place for place, score in enumerate(sorted({score for _, score in known}))}
-    places = [place_of[score] for _, score in known]
-
-    def weakness(name: str) -> tuple[bool, float]:
-        groups = _groups([params.get(name) for params, _ in known], places)
-        return bool(BOOKKEEPING.search(name)), -round(_separation(groups), 9)
-
-    return sorted(representative_first(names), key=weakness)
-
-
-def _groups(values: list[Any], places: list[int]) -> list[list[int]]:
-    """The places by value. Numbers that vary freely are cut into ranges, which finds a best value in the middle too."""
-    keys = list(map(identity, values))
-    numbers = sorted({key for key in keys if not isinstance(key, str)})
-    ranges = math.isqrt(len(values)) + 1
-    range_of = {number: index * ranges // len(numbers) for index, number in enumerate(numbers)}
-    groups = defaultdict(list)
-    for key, place in zip(keys, places, strict=True):
-        groups[range_of.get(key, key)].append(place)
-    return list(groups.values())
-
-
-def _separation(groups: list[list[int]]) -> float:
-    """By how many standard deviations the share of the variance that lies between the groups exceeds chance."""
-    count = sum(map(len, groups))
-    if not 1 < len(groups) < count:
-        return 0.0
-    mean = sum(map(sum, groups)) / count
-    total = sum((place - mean) ** 2 for group in groups for place in group)
-    between = sum(len(group) * (sum(group) / len(group) - mean) ** 2 for group in groups)
-    by_chance = (len(groups) - 1) / (count - 1)
-    deviation = math.sqrt(2 * by_chance * (1 - by_chance) / (count + 1))
-    return (between / total - by_chance) / deviation if total else 0.0
 
 
 def short(value: Any) -> str:

@@ -10,7 +10,7 @@ from .views import as_text
 # Of one table of names and values. A browser lays this much out without a pause.
 _MOST_ROWS = 500
 _MOST_CHARACTERS = 100_000
-TELLING = "those that go most closely with the score, which some will by chance"  # what `telling_first` keeps
+TELLING = "those that go most closely with the score, which some will by chance"  # what `by_importance` keeps
 
 
 @dataclass

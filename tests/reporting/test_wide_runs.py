@@ -10,7 +10,7 @@ import pytest
 
 from collectors import Run
 from reporting import create_report, load_run
-from reporting.analysis.params import telling_first
+from reporting.analysis.comparison.importance import by_importance
 from reporting.analysis.sampling import representative_first
 from reporting.cli import main
 from reporting.html import payload
@@ -73,8 +73,8 @@ def test_the_parameter_that_decides_the_score_is_found_among_a_thousand(values, 
         for run, value in enumerate(values)
     ]
     scored.append(({"real": math.nan}, None))
-    assert telling_first(list(scored[0][0]), scored)[0] == "real"
-    assert telling_first(["p0", "real"], scored) == ["p0", "real"]
+    assert by_importance(list(scored[0][0]), scored)[0] == "real"
+    assert by_importance(["p0", "real"], scored) == ["p0", "real"]
 
 
 def test_of_many_curves_those_that_matter_stay(folder, monkeypatch):

@@ -7,11 +7,12 @@ from functools import cached_property
 from ...model import units
 from ...model.run_data import RunData
 from ..learning import is_epoch_mean
-from ..params import Labels, identity, telling_first
+from ..params import Labels, identity
 from ..shown_scores import discarded_clause
 from ..summary import describe_statuses
 from ..target import TimeToTarget, time_to_target
 from .gate import Check
+from .importance import by_importance, scored_runs
 from .ranking import Entry, Ranking, rank
 from .scaling import ScalePoint, scaling
 from .seeds import SEED, Group, margin_and_spread, seed_groups
@@ -34,7 +35,7 @@ class Outcome:
     @cached_property
     def differing_params(self) -> list[str]:
         """The parameters in which the runs differ. Of many, those that go with the score come first."""
-        return telling_first(self.ranking.differing, [(entry.params, entry.best) for entry in self.ranking.entries])
+        return by_importance(self.ranking.differing, scored_runs(self.ranking))
 
     @cached_property
     def chosen_params(self) -> list[str]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from ...analysis.comparison.importance import by_importance
 from ...analysis.learning import is_single, judged_metric, main_pairs, metric_label, score
-from ...analysis.params import FEW_PARAMS, short, telling_first
+from ...analysis.params import FEW_PARAMS, short
 from ...analysis.training_summaries import TrainingSummary, best_training_sentence, training_summaries
 from ...analysis.trainings import differing_params, trainings
 from ...analysis.verdict import findings
@@ -106,7 +107,7 @@ def _columns(run: RunData, summaries: list[TrainingSummary]) -> list[tuple[str, 
         ("Duration", ["" if one.duration is None else units.duration(one.duration) for one in summaries]),
         ("Restarts", [str(len(one.attempts) - 1) if len(one.attempts) > 1 else "" for one in summaries]),
     ]
-    params = telling_first(differing_params(run), [(one.params, one.best) for one in training_summaries(run)])
+    params = by_importance(differing_params(run), [(one.params, one.best) for one in training_summaries(run)])
     found = [worst.get(one.number) for one in summaries]
     return [
         *((name, [(text, "") for text in texts]) for name, texts in before),
