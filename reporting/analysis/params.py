@@ -7,10 +7,22 @@ from typing import Any
 
 from collectors.store.schema import MODEL_CONFIG
 
-from ..model.text import abridged
+from ..model.names import words_of
+from ..model.text import abridged, told_apart
 
 # Names and places differ between any two runs, and change nothing.
 BOOKKEEPING = re.compile(r"(^|/)(run_?name|run_?id|trial_?(name|id)|(output|logging|log|save)_?dir)$", re.IGNORECASE)
+_MAY_REPEAT = re.compile(r"seed|random|rng|fold|rep", re.IGNORECASE)
+_NO_COUNT = r"(?<!\bn )(?<!\bk )(?<!\bnum )"  # `n_fold` is how many there are
+_INDEX = r"(id|idx|index|no|num|number)"
+_REPEATS = {
+    "seed": re.compile(
+        rf"{_NO_COUNT}\b(random|rand|rng|manual|torch|np|data|init)?seed\d*( {_INDEX}| value| everything)?$"
+        r"|^seed (?!size|count|steps|episodes|frames|len|ratio|frac|text|prompt)"
+        rf"|\b(random ?state|rng|p?rng key|replicate|repetition|(rep|repeat) {_INDEX})$"
+    ),
+    "fold": re.compile(rf"{_NO_COUNT}\b(cv)?fold$|\b(k|cv)?fold {_INDEX}$"),
+}
 _LONGEST_TEXT = 40
 _FEWEST_DIGITS, _ALL_DIGITS = 4, 17
 _SHORT_DIGITS = 6  # a number with no more was probably typed, and is never rounded
@@ -26,7 +38,15 @@ def identity(value: Any) -> Any:
 
 def is_repeat(name: str) -> bool:
     """Whether a parameter only tells repeats of one setting apart, as a seed or a fold does."""
-    return bool(re.search(r"(^|[/_.-])(seed|random_state|fold)$|^seed[_-]", name, re.IGNORECASE))
+    return repeat_kind(name) is not None
+
+
+def repeat_kind(name: str) -> str | None:
+    """The word for the repeats that a parameter counts, "seed" or "fold", if it counts any."""
+    if not _MAY_REPEAT.search(name):  # a run may have 50,000 parameters
+        return None
+    words = " ".join(words_of(name))
+    return next((kind for kind, pattern in _REPEATS.items() if pattern.search(words)), None)
 
 
 def differing_names(param_sets: list[dict[str, Any]]) -> list[str]:
@@ -50,22 +70,22 @@ def chosen_names(differing: list[str], param_sets: list[dict[str, Any]]) -> list
 
 
 def short(value: Any) -> str:
-    """A parameter's value, short enough for a cell. A number keeps every digit."""
-    text = str(value).removesuffix(".0") if type(value) is float else str(value)
-    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    """A parameter's value, short enough for a cell. A number keeps every digit, and a text both its ends."""
+    return abridged(str(value).removesuffix(".0") if type(value) is float else str(value), _LONGEST_TEXT)
 
 
 class Labels:
-    """Parameters for legends and sentences: long numbers get the digits that tell these runs' values apart."""
+    """Parameters for legends and sentences: long numbers and texts keep what tells these runs' values apart."""
 
     def __init__(self, param_sets: list[dict[str, Any]]) -> None:
         self._param_sets = param_sets
         self._digits: dict[str, int] = {}
+        self._texts: dict[str, dict[str, str]] = {}
 
     def value(self, name: str, value: Any) -> str:
         """One run's value of that parameter."""
         if type(value) is not float:
-            return short(value)
+            return self._text(name, str(value))
         if name not in self._digits:
             values = (params.get(name) for params in self._param_sets)
             self._digits[name] = _telling_digits({one for one in values if type(one) in (int, float) and one == one})
@@ -75,6 +95,14 @@ class Labels:
         """These parameters as `lr=0.1, depth=4`."""
         known = (name for name in names if name in params)
         return ", ".join(f"{abridged(name, _LONGEST_TEXT)}={self.value(name, params[name])}" for name in known)
+
+    def _text(self, name: str, text: str) -> str:
+        if len(text) <= _LONGEST_TEXT:
+            return text
+        if name not in self._texts:
+            texts = (str(params[name]) for params in self._param_sets if name in params)
+            self._texts[name] = told_apart(texts, _LONGEST_TEXT)
+        return self._texts[name].get(text) or short(text)
 
 
 def _telling_digits(values: set[Any]) -> int:

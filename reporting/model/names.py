@@ -18,6 +18,7 @@ _NEITHER = {"scale", "std", "weight", "coeff", "coef"}  # as the last word of "l
 _LOWER = _LOSSES | {"error", "err", "wer", "cer", "fid", "mape", "msle", "bpc", "bpb", "brier"}
 _HIGHER = {"accuracy", "acc", "prec", "precision", "recall", "f1", "auc", "auroc", "auprc", "iou", "miou", "dice"}
 _HIGHER |= {"bleu", "rouge", "reward", "return", "score", "map", "psnr", "ssim", "r2", "ndcg", "mrr", "top1", "top5"}
+_SYNONYMS = {"acc": "accuracy", "err": "error", "ppl": "perplexity", "prec": "precision"}
 _COSTS = {"duration", "time", "runtime", "latency", "seconds", "memory", "energy"}
 _RATE = re.compile(r"per[_ ]?(sec|second|s)\b|throughput|/s(ec)?$", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+|[^\W_a-zA-Z\d]+")
@@ -34,10 +35,15 @@ class Meaning:
     is_loss: bool
 
 
+def words_of(name: str) -> list[str]:
+    """A name's words in lower case, however they are joined: `randomSeed` and `random_seed` have the same."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 @functools.lru_cache(maxsize=2**17)
 def meaning(name: str) -> Meaning:
     """Reads a metric's name word by word."""
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = words_of(name)
     splits = [_SPLITS[word] for word in words if word in _SPLITS]
     rest = [word for word in words if word not in _SPLITS and word not in _CADENCE] or words
     stems = {*words, *(word.rstrip("0123456789") for word in words), *(word[:4] for word in words if word[:3] == "map")}
@@ -63,6 +69,23 @@ def check_direction(direction: str | None) -> None:
 def own_name(name: str, known: Container[str]) -> str | None:
     """Keras's `epoch/val_loss` and another tool's `val_loss` are the same thing."""
     return next((one for one in (name, f"epoch/{name}", name.removeprefix("epoch/")) if one in known), None)
+
+
+def measure(name: str) -> tuple[str, str]:
+    """Equal for the spellings of one metric, such as `val_loss`, `eval_loss` and `Loss/valid`."""
+    about = meaning(name)
+    if not about.is_quality and (about.split != "val" or about.direction):
+        return "", name  # `epoch/duration` is not `train/duration`
+    return about.split, " ".join(_SYNONYMS.get(word, word) for word in about.quantity.split())
+
+
+def own_spelling(name: str, known: Collection[str]) -> str | None:
+    """Like `own_name`, but failing that another spelling of the metric, by epoch rather than by batch."""
+    if found := own_name(name, known):
+        return found
+    wanted = measure(name)
+    alike = (one for one in known if measure(one) == wanted) if wanted[0] else ()
+    return min(alike, key=lambda one: (not {"step", "batch"}.isdisjoint(words_of(one)), len(one)), default=None)
 
 
 def resolve(name: str, known: Collection[str]) -> str:
