@@ -219,6 +219,7 @@ class RunData:
     step_count: int | None = None  # where a log says how many steps were done, but not when
     source: str = ""
     path: Path | None = None
+    location: str = ""  # the path as a report shows it: masked, and relative to what was asked for
     key: str = ""  # which of the runs at that path, where it holds several
     focus: tuple[str | None, str | None] = (None, None)  # the metric and direction that the reader asked for
     objective: tuple[str | None, str | None] | None = None  # a study's own metric and direction

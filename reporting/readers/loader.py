@@ -15,6 +15,7 @@ from .joining import add_run
 from .large.reader import LargeReader
 from .limits import apply_limits
 from .listing import Listing
+from .locations import location, prefixes
 from .long_names import shorten_long_names
 from .masking import mask_secrets
 from .parsing.counters import warn_of_negative_steps
@@ -71,27 +72,35 @@ class Loader:
 
     def load_all(self, paths: Iterable[Path]) -> list[RunData]:
         """Every run at or under the paths. Among several, one that cannot be read has the cause as its warning."""
-        sources = list({source.identity: source for path in paths for source in self.sources(path)}.values())
+        paths = list(paths)
+        located = {
+            source.identity: (source, location(source.path, path, prefix))
+            for path, prefix in zip(paths, prefixes(paths), strict=True)
+            for source in self.sources(path)
+        }
+        sources = [source for source, _ in located.values()]
         if self._progress:
             self._progress.total += sum(file.stat().st_size for source in sources for file in source.all_files)
         stores = (one for source in sources for one in (source, *source.joined) if store.is_store(one))
         if self._large and (large := list(filter(self._large.takes, stores))):
             self._large.convert(large, self._listener())
         runs, errors = [], []
-        for source in sources:
+        for source, where in located.values():
             try:
-                runs.append(self.read(source))
+                runs.append(self.read(source, where))
             except (ReportError, OSError) as error:
                 errors.append(error)
                 name = source.key or source.path.resolve().name
-                runs.append(mask_secrets(RunData(name, warnings=[str(error)], path=source.path, key=source.key)))
+                unread = RunData(name, warnings=[str(error)], path=source.path, location=where, key=source.key)
+                runs.append(mask_secrets(unread))
         if errors and len(errors) == len(sources):
             raise errors[0]
         return runs
 
-    def read(self, source: Source) -> RunData:
+    def read(self, source: Source, where: str = "") -> RunData:
         """The run of one source, within the format's limits and with its secrets masked."""
         run = apply_limits(self._read_joined(source))
+        run.location = where
         warn_of_negative_steps(run)
         run = shorten_long_names(mask_secrets(run))
         run.path, run.key = source.path, source.key

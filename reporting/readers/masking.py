@@ -39,6 +39,7 @@ def _mask_run(run: RunData, masker: Masker) -> None:
         training.name, training.error = masker.mask(training.name), masker.mask(training.error)
     run.texts = _mask_texts(run.texts, masker)
     run.name, run.error = masker.mask(run.name), masker.mask(run.error)
+    run.location = masker.mask(run.location)
     run.warnings = [masker.mask(warning) for warning in run.warnings]
 
 
