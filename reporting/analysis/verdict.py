@@ -77,7 +77,12 @@ def ending(run: RunData) -> Finding | None:
 
 def has_diverged(run: RunData) -> bool:
     """Whether one training's loss went NaN or exploded for good. It runs no other check."""
-    return any(finding.severity == "critical" for finding in _run_check(run, diverged).findings)
+    return divergence(run) is not None
+
+
+def divergence(run: RunData) -> Finding | None:
+    """The finding that says so, if it did."""
+    return next((finding for finding in _run_check(run, diverged).findings if finding.severity == "critical"), None)
 
 
 def ignored_counts(runs: list[RunData]) -> dict[str, int]:
