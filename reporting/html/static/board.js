@@ -1,145 +1,150 @@
-// The leaderboard, and the curves of the runs selected in it. Its configuration is comparison.curves.Overlay.
+// The leaderboard: ties its table, filter, groups, curves and summaries together, and keeps the reader's choices in the address.
 
-const ROWS_AT_A_TIME = 100; // laying out a thousand rows takes a visible pause
+// Which runs are ticked. The address names them by id, so a page that is built again with more runs keeps them.
+class Ticks {
+  constructor(rows, initial) {
+    const byId = new Map(rows.map((row) => [row.id, row]));
+    view.pin("runs", initial.map((run) => rows[run].id).join("~"));
+    // A run's place in this list is its colour. Unticking leaves a gap, so the others keep theirs.
+    this.slots = view.get("runs")?.split("~").map((id) => byId.get(id)) ?? initial.map((run) => rows[run]);
+    // In groups every run counts until it is unticked.
+    this.dropped = new Set(view.get("without")?.split("~"));
+  }
+
+  has(row, inGroups) {
+    return inGroups ? !this.dropped.has(row.id) : this.slots.includes(row);
+  }
+
+  set(rows, isTicked, inGroups) {
+    for (const row of rows.filter((one) => this.has(one, inGroups) !== isTicked)) {
+      if (inGroups) this.dropped[isTicked ? "delete" : "add"](row.id);
+      else if (isTicked) this.slots[[...this.slots, undefined].indexOf(undefined)] = row;
+      else this.slots[this.slots.indexOf(row)] = undefined;
+    }
+    if (inGroups) view.set("without", [...this.dropped].join("~") || null);
+    else view.set("runs", this.slots.map((row) => row?.id ?? "").join("~").replace(/~+$/, ""));
+  }
+}
 
 class Board {
   constructor(section) {
     this.form = section.querySelector("form");
-    this.body = section.querySelector(".board tbody");
-    this.headers = [...section.querySelectorAll(".board thead th")];
-    this.rows = [...this.body.rows].map((node, run) => ({
-      node,
-      run,
-      box: node.querySelector("input"),
-      text: [...node.cells].map((cell) => cell.textContent).join(" ").toLowerCase(),
-    }));
-    this.order = this.rows;
-    this.scroller = section.querySelector(".board");
-    this.scroller.addEventListener("scroll", () => {
-      const { scrollTop, clientHeight, scrollHeight } = this.scroller;
-      if (scrollTop + 2 * clientHeight > scrollHeight) this.list(this.limit + ROWS_AT_A_TIME);
-    });
-    addEventListener("beforeprint", () => this.list(Infinity));
-    this.body.parentElement.allRows = () => this.order.filter((row) => row.passes).map((row) => row.node);
+    this.hint = section.querySelector(".filter-hint");
+    this.table = new BoardTable(section.querySelector(".board"));
+    this.runFilter = new RunFilter(this.table);
+    this.groups = new RunGroups(this.table, ownJson(section));
     this.marks = [...document.querySelectorAll("svg [data-run]:not([data-run='-1'])")];
-    this.overlay = document.getElementById("overlay");
-    if (this.overlay) this.setUpOverlay();
-    for (const name of ["filter", "status"]) {
-      const control = this.form.elements[name];
-      if (!control) continue;
-      control.value = view.get(name) ?? "";
+    this.allBox = section.querySelector("thead input");
+    const form = document.getElementById("overlay");
+    const names = this.table.column("run").cells.map((cell) => cell.whole);
+    this.overlay = form && new Overlay(form, names, () => this.ticked());
+    this.ticks = new Ticks(this.table.rows, this.overlay?.config.initial ?? []);
+    this.table.offerColumns(section.querySelector(".column-choice"));
+    this.listenToControls();
+    this.listenToTable();
+    this.groups.choose(this.form.elements.group.value);
+    this.table.sort(view.get("sort"));
+    this.filter();
+    this.summaries = new RunSummaries(section, this.table, this.overlay, (run) => this.overlay.mainSpec(run, this.slotOf(this.table.rows[run]) ?? 0));
+  }
+
+  get inGroups() {
+    return this.groups.all !== null;
+  }
+
+  listenToControls() {
+    const { filter, status, group } = this.form.elements;
+    group.append(...this.groups.options());
+    group.value = view.get("group") ?? this.groups.config.initial;
+    group.value ||= "";
+    group.addEventListener("change", () => {
+      view.set("group", group.value);
+      this.groups.choose(group.value);
+      this.list();
+      this.draw();
+    });
+    for (const control of [filter, status].filter(Boolean)) {
+      control.value = view.get(control.name) ?? "";
+      control.value ||= ""; // no run has that status any more
       control.addEventListener("input", () => {
-        view.set(name, control.value || null);
+        view.set(control.name, control.value || null);
         this.filter();
         // The table answers each key at once, and the chart when typing pauses.
-        delete this.chart?.figure.dataset.drawn;
+        delete this.overlay?.charts[0].figure.dataset.drawn;
         clearTimeout(this.redraw);
         this.redraw = setTimeout(() => this.draw(), 200);
       });
     }
     this.form.addEventListener("submit", (event) => event.preventDefault());
-    this.headers.forEach((header, column) => header.querySelector("button")?.addEventListener("click", () => {
-      view.set("sort", header.ariaSort === "ascending" ? -column : column);
-      this.sort();
-      this.list();
-    }));
-    if (view.get("sort")) this.sort();
-    this.filter();
   }
 
-  setUpOverlay() {
-    this.config = ownJson(this.overlay);
-    this.chart = new LineChart(this.overlay.querySelector("figure"), () => this.spec());
-    const saved = view.get("runs");
-    const chosen = new Set(saved === null ? this.config.initial : saved.split("~").filter(Boolean).map(Number));
-    for (const row of this.rows) row.box.checked = chosen.has(row.run);
-    bindControls(this.overlay, this.chart, () => this.draw());
-    const all = this.headers[0].querySelector("input");
-    all.addEventListener("change", () => {
-      const listed = new Set(all.checked ? this.order.filter((row) => row.passes).slice(0, MOST_OVERLAID) : []);
-      for (const row of this.rows) row.box.checked = listed.has(row);
-      this.selected();
+  listenToTable() {
+    const { table } = this;
+    for (const { header, id } of table.columns) {
+      header.firstChild.addEventListener("click", () => {
+        view.set("sort", header.ariaSort === "ascending" ? `-${id}` : id);
+        table.sort(view.get("sort"));
+        this.list();
+      });
+    }
+    table.scroller.addEventListener("change", ({ target: box }) => {
+      if (box === this.allBox) {
+        const listed = box.checked ? table.listed().slice(0, this.inGroups ? Infinity : MOST_OVERLAID) : [];
+        this.ticks.set(table.rows.filter((row) => !listed.includes(row)), false, this.inGroups);
+        this.ticks.set(listed, true, this.inGroups);
+      } else this.ticks.set(box.rows ?? table.rows.filter((row) => row.box === box), box.checked, this.inGroups);
+      this.showTicks();
+      this.draw();
     });
-    this.body.addEventListener("change", () => this.selected());
-  }
-
-  selected() {
-    view.set("runs", this.rows.filter((row) => row.box.checked).map((row) => row.run).join("~"));
-    this.draw();
-  }
-
-  key(row, column) {
-    const cell = row.node.cells[column];
-    if (cell.dataset.key !== undefined) return Number(cell.dataset.key);
-    return this.headers[column].matches(".number") && cell.textContent === "NaN" ? "" : cell.textContent;
-  }
-
-  // Numbers come before text and empty cells last, whichever way the column is sorted.
-  sort() {
-    const sign = Math.sign(Number(view.get("sort")));
-    const column = Math.abs(Number(view.get("sort")));
-    if (!column || !this.headers[column]) return;
-    const collator = new Intl.Collator(undefined, { numeric: true });
-    const keys = this.rows.map((row) => this.key(row, column));
-    const kind = (key) => (typeof key === "number" ? 0 : key ? 1 : 2);
-    this.order = this.rows.toSorted(({ run: a }, { run: b }) => {
-      const [x, y] = [keys[a], keys[b]];
-      return kind(x) - kind(y) || sign * (kind(x) ? collator.compare(x, y) : x - y);
-    });
-    this.headers.forEach((header, index) => (header.ariaSort = index !== column ? null : sign > 0 ? "ascending" : "descending"));
-  }
-
-  list(limit = ROWS_AT_A_TIME) {
-    const nodes = this.order.filter((row) => row.passes).slice(0, limit).map((row) => row.node);
-    if (limit === ROWS_AT_A_TIME) {
-      this.body.replaceChildren(...nodes);
-      this.scroller.scrollTop = 0;
-    } else this.body.append(...nodes.slice(this.body.rows.length));
-    this.limit = limit;
-  }
-
-  condition(word) {
-    const [, name, operator, operand] = word.match(/^([^<>=]+)(<=|>=|<|>|=)(.+)$/) ?? [];
-    const column = this.headers.findIndex((header) => header.textContent.toLowerCase() === name);
-    if (column < 0) return (row) => row.text.includes(word);
-    return (row) => {
-      const key = this.key(row, column);
-      if (typeof key !== "number") return operator === "=" && key.toLowerCase() === operand;
-      const limit = Number(operand);
-      return (operator.includes("=") && key === limit) || (operator[0] === "<" && key < limit) || (operator[0] === ">" && key > limit);
-    };
   }
 
   filter() {
     const { filter, status } = this.form.elements;
-    const conditions = filter.value.toLowerCase().split(/\s+/).filter(Boolean).map((word) => this.condition(word));
-    if (status?.value) conditions.push((row) => row.node.querySelector(".status").textContent === status.value);
-    for (const row of this.rows) row.passes = conditions.every((holds) => holds(row));
+    const { rows } = this.table;
+    const tests = this.runFilter.read(filter.value);
+    if (status?.value) tests.push((run) => this.table.column("status").cells[run].shown === status.value);
+    for (const row of rows) row.passes = tests.every((holds) => holds(row.run));
     this.list();
-    for (const mark of this.marks) mark.classList.toggle("filtered-out", !this.rows[mark.dataset.run].passes);
-    const listed = this.rows.filter((row) => row.passes).length;
-    this.form.querySelector("output").value = `${conditions.length ? `${grouped(listed)} of ` : ""}${grouped(this.rows.length)} runs`;
+    for (const mark of this.marks) mark.classList.toggle("filtered-out", !rows[mark.dataset.run].passes);
+    const count = this.table.listed().length;
+    this.form.querySelector("output").value = `${tests.length ? `${grouped(count)} of ` : ""}${grouped(rows.length)} runs`;
+    this.hint.textContent = this.runFilter.hints.join(" ") || (count ? "" : "No run meets all of these together.");
+    this.hint.hidden = !this.hint.textContent;
+  }
+
+  list() {
+    this.table.list(this.inGroups ? this.groups.lines() : this.table.listed().map((row) => row.node));
+    this.showTicks();
+  }
+
+  // The number of a run's colour, if it has one.
+  slotOf(row) {
+    const slot = this.inGroups ? this.groups.of.get(row).slot : this.ticks.slots.indexOf(row);
+    return slot < 0 ? null : slot;
+  }
+
+  showTicks() {
+    const show = (box, rows, slot) => {
+      const count = rows.filter((row) => this.ticks.has(row, this.inGroups)).length;
+      Object.assign(box, { checked: count > 0 && count === rows.length, indeterminate: count > 0 && count < rows.length });
+      box.style.accentColor = slot === null ? "" : `var(--${slotStyle(slot).color})`;
+    };
+    const listed = this.table.listed();
+    for (const row of listed) show(row.box, [row], this.slotOf(row));
+    for (const { box, slot } of this.groups.all ?? []) if (box) show(box, box.rows, slot);
+    if (this.inGroups) show(this.allBox, listed, null);
+    else this.allBox.indeterminate = false;
+  }
+
+  // What the curves are to show: the ticked runs that pass the filter, singly or in their groups.
+  ticked() {
+    const isTicked = (row) => row.passes && this.ticks.has(row, this.inGroups);
+    if (!this.inGroups) return this.table.rows.filter(isTicked).map((row) => ({ slot: this.slotOf(row), runs: [row.run] }));
+    const groups = this.groups.listed().map(({ group: { label, slot }, rows }) => ({ label, slot, runs: rows.filter(isTicked).map((row) => row.run) }));
+    return groups.filter(({ runs }) => runs.length);
   }
 
   draw() {
-    return this.chart?.draw();
-  }
-
-  spec() {
-    const { elements } = this.overlay;
-    const [name, series] = this.config.metrics[elements.metric.selectedIndex];
-    const chosen = this.rows.filter((row) => row.box.checked && row.passes);
-    const lines = chosen.slice(0, MOST_OVERLAID).map(({ run, box }, index) => {
-      const color = `series-${index % SERIES_COLORS}`;
-      box.style.accentColor = `var(--${color})`;
-      const unfitted = this.config.diverged.includes(run);
-      const label = this.config.labels[run] + (unfitted ? " (diverged)" : "");
-      return { series, member: run, label, color, unfitted, dashed: Math.floor(index / SERIES_COLORS) % 2 === 1, smooth: elements.smooth.value / 100 };
-    });
-    const note = !lines.length ? "Tick runs in the leaderboard to draw them."
-      : chosen.length > lines.length ? `Showing the first ${lines.length} of ${chosen.length} ticked runs.`
-      : lines.some((line) => line.unfitted) && "The axis fits the runs that did not diverge.";
-    const x = chooseAxis(this.overlay, ["step", "epoch", "time"], [{ series }]);
-    return { title: name, lines, x, unit: "", log: elements.log.checked, note, unmarked: true };
+    return Promise.all([this.overlay?.draw(), this.summaries.draw()]);
   }
 }

@@ -61,6 +61,11 @@ class LineChart {
     figure.querySelector(".chart-note").textContent = scene.note();
   }
 
+  async csvRows() {
+    await this.queue;
+    return this.scene.csvRows();
+  }
+
   get isReady() {
     return Boolean(this.scene?.plot.frame && this.scene.strokes.length);
   }

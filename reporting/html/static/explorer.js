@@ -29,10 +29,7 @@ function bindControls(form, chart, redraw) {
       redraw();
     });
   }
-  form.elements.csv.addEventListener("click", async () => {
-    await chart.queue;
-    downloadCsv(`${form.id}.csv`, chart.scene.csvRows());
-  });
+  form.elements.csv.addEventListener("click", async () => downloadCsv(`${form.id}.csv`, await chart.csvRows()));
   form.addEventListener("submit", (event) => event.preventDefault());
 }
 

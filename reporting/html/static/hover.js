@@ -79,6 +79,7 @@ function showValues(chart, left, top) {
     const more = [
       data.smooth && `smoothed ${text(data.smooth)}`,
       data.low && `range ${text(data.low)} to ${text(data.high)}`,
+      data.runs?.[row] < line.pooled?.length && `${data.runs[row]} of the runs`,
       data.x[row] !== x && `at ${place(hit)}`,
     ].filter(Boolean);
     const note = element("span", "note", more.length ? ` ${more.join(", ")}` : "");

@@ -9,8 +9,7 @@ function followLink(link, target) {
     // A mail preview's sandbox has no history.
   }
   for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
-  document.querySelector(".run-summary.shown")?.classList.remove("shown");
-  target.classList.toggle("shown", target.matches(".run-summary"));
+  target.dispatchEvent(new Event("linked", { bubbles: true })); // a run's summary opens on this
   target.scrollIntoView({ block: target.matches(".run-summary") ? "nearest" : "start" });
   if (!target.hasAttribute("tabindex") && target.tabIndex < 0) target.tabIndex = -1;
   target.focus({ preventScroll: true });

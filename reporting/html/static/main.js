@@ -38,7 +38,7 @@ if (linesSection) {
 const leaderboard = document.getElementById("leaderboard");
 if (leaderboard) {
   const board = new Board(leaderboard);
-  if (board.overlay) drawers.set(board.overlay, () => board.draw());
+  if (board.overlay) drawers.set(board.overlay.form, () => board.draw());
 }
 
 let drawing = Promise.resolve();

@@ -6,7 +6,7 @@ class Scene {
   static load(plot, spec) {
     const lines = spec.lines.filter((line) => hasAxis(line.series, spec.x));
     const loaded = lines.map((line) => loadAlong(line.series, spec.x));
-    const partsOf = lines.map((line, index) => loaded[index].filter((part) => part.member === (line.member ?? -1)));
+    const partsOf = lines.map((line, index) => partsOfLine(line, loaded[index], spec.x));
     return new Scene(plot, spec, lines, partsOf);
   }
 
@@ -107,7 +107,8 @@ class Scene {
       thinned.length && this.isMarked && "Dots are the logged values that were kept.",
       broken.length && `× marks ${broken.map(([count, kind]) => `${grouped(count)} ${kind}`).join(" and ")} values.`,
       strokes.some(({ data }) => data.smooth) && "Smoothed, with the raw values faint beneath.",
-      spec.x !== "clock" && strokes.some(({ data }) => data.low) && "The band is the range over ranks.",
+      spec.x !== "clock" && strokes.some(({ data }) => data.low && !data.runs) && "The band is the range over ranks.",
+      ...meanNotes(parts),
       this.restarts.note(),
       this.hidesValues && "A log scale leaves out values of 0 and below.",
       this.parts.some((part) => part.isInterpolated) && `Between its own points, ${axis.label} is interpolated.`,
@@ -119,15 +120,15 @@ class Scene {
 
   csvRows() {
     const [start, end] = this.range;
-    const more = ["smooth", "low", "high"].filter((name) => this.strokes.some(({ data }) => data[name]));
-    const titles = { smooth: "smoothed", low: "lowest", high: "highest" };
-    const rows = [["metric", "attempt", this.axis.column ?? this.axis.label, "value", ...more.map((name) => titles[name])]];
+    const more = ["smooth", "low", "high", "runs"].filter((name) => this.strokes.some(({ data }) => data[name]));
+    const titles = { smooth: "smoothed", low: "lowest", high: "highest", runs: "runs" };
+    const rows = [[...(this.spec.csvHead ?? ["metric"]), "attempt", this.axis.column ?? this.axis.label, "value", ...more.map((name) => titles[name])]];
     for (const { data, line, part } of this.strokes) {
       const exact = (value) => (part.narrow && !Number.isInteger(value) ? Number(value.toPrecision(7)) : value);
       const cell = (column, row) => (column ? exact(column[row]) : "");
       data.x.forEach((x, row) => {
         if (x < start || x > end) return;
-        rows.push([line.label, part.attempt, x, cell(data.value, row), ...more.map((name) => cell(data[name], row))]);
+        rows.push([...(line.csvCells ?? [line.label]), part.attempt, x, cell(data.value, row), ...more.map((name) => cell(data[name], row))]);
       });
     }
     return rows;

@@ -15,7 +15,8 @@ function copiedText(cell) {
   const holder = cell.title ? cell : cell.querySelector("[title]");
   if (!holder) return text;
   const shown = holder.textContent;
-  const isCut = /(…|\.\.\.)$/.test(shown) && holder.title.startsWith(shown.replace(/(…|\.\.\.)$/, ""));
+  const pieces = shown.split(/…|\.\.\.$/);
+  const isCut = pieces.length > 1 && holder.title.startsWith(pieces[0]) && pieces.every((piece) => holder.title.includes(piece));
   return isCut ? text.replace(shown, () => holder.title) : text;
 }
 
@@ -32,7 +33,7 @@ function readTables(tables) {
   const numeric = [];
   rows.forEach((row, at) => {
     let column = 0;
-    for (const cell of row.cells) {
+    for (const cell of [...row.cells].filter((one) => !one.hidden)) {
       while (grid[at][column] !== undefined) column++;
       for (const line of grid.slice(at, at + cell.rowSpan)) for (let n = 0; n < cell.colSpan; n++) line[column + n] = "";
       grid[at][column] = copiedText(cell);
