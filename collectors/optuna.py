@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .frameworks.guard import PARAMS, VALUES
+from .frameworks.optuna import RESULT, on_result
 from .frameworks.patches import Patches
 from .recording.arguments import needs_extra
 from .recording.ending import Ending
@@ -37,7 +38,8 @@ def trial_run(
 ) -> Iterator[_TrialRun]:
     """Yields a `Run` in the trial's own sub-folder of `output_dir`, which is `run.output_dir`.
 
-    Records the trial's parameters, the study's direction, what `trial.report` is given, and pruning.
+    Records the trial's parameters, the study's direction, what `trial.report` is given, pruning, and the value
+    that the trial returns.
     """
     if not isinstance(output_dir, str | os.PathLike):
         raise TypeError(
@@ -51,14 +53,30 @@ def trial_run(
     with _TrialRun(_folder(Path(output_dir), trial.number, started), params, **run_options) as run:
         run._session.describe("trial", {"number": trial.number, "started": started})
         if study:
-            direction = "max" if study.directions[0] == optuna.study.StudyDirection.MAXIMIZE else "min"
-            run._session.describe("objective", {"metric": metric, "direction": direction})
+            _record_objective(run, trial, metric)
         try:
             with _watching(trial, run, metric):
                 yield run
         except optuna.TrialPruned as pruned:
             run._end(Ending("pruned", str(pruned).partition("\n")[0][:300] or "stopped early by Optuna"))
             raise
+
+
+def _record_objective(run: Run, trial: Any, metric: str) -> None:
+    """Records the study's objective now, and again with the trial's result once the study has that."""
+    study, session, guard = trial.study, run._session, run._guard
+    direction = "max" if study.directions[0] == optuna.study.StudyDirection.MAXIMIZE else "min"
+    objective = {"metric": metric, "direction": direction}
+    names = study.metric_names or [metric, *(f"{metric}_{index}" for index in range(1, len(study.directions)))]
+    session.describe("objective", objective)
+    began = session.attempt.recorder.clock.now()  # a later time would move the end of a run that has closed
+
+    def record_result(status: str, values: Sequence[float]) -> None:
+        result = {"status": status, "returned": dict(zip(names, values, strict=False))}
+        session.attempt.describe("objective", objective | result, timestamp=began)
+        session.flush()
+
+    guard.run(RESULT, on_result, trial, lambda status, values: guard.run(RESULT, record_result, status, values))
 
 
 def _folder(root: Path, number: int, started: str) -> Path:

@@ -10,8 +10,6 @@ from collectors.store.schema import MODEL_CONFIG
 from ..model.names import words_of
 from ..model.text import abridged, told_apart
 
-# Names and places differ between any two runs, and change nothing.
-BOOKKEEPING = re.compile(r"(^|/)(run_?name|run_?id|trial_?(name|id)|(output|logging|log|save)_?dir)$", re.IGNORECASE)
 _MAY_REPEAT = re.compile(r"seed|random|rng|fold|rep", re.IGNORECASE)
 _NO_COUNT = r"(?<!\bn )(?<!\bk )(?<!\bnum )"  # `n_fold` is how many there are
 _INDEX = r"(id|idx|index|no|num|number)"
@@ -56,15 +54,15 @@ def differing_names(param_sets: list[dict[str, Any]]) -> list[str]:
 
 
 def chosen_names(differing: list[str], param_sets: list[dict[str, Any]]) -> list[str]:
-    """Of the parameters that differ, those that tell one setting from another.
+    """Of the parameters that differ, those that a user has set.
 
     An entry that only some models' configs have is none: it comes with the kind of model, or was not recorded.
     """
 
     def is_chosen(name: str) -> bool:
-        if name.startswith(f"{MODEL_CONFIG}/"):
-            return len({identity(params[name]) for params in param_sets if name in params}) > 1
-        return not BOOKKEEPING.search(name)
+        if not name.startswith(f"{MODEL_CONFIG}/"):
+            return True
+        return len({identity(params[name]) for params in param_sets if name in params}) > 1
 
     return list(filter(is_chosen, differing))
 

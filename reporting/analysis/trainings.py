@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from ..model.run_data import Readings, RunData, Training, flatten
-from .params import BOOKKEEPING, Labels, differing_names, identity
+from .bookkeeping import bookkeeping_names
+from .params import Labels, differing_names, identity
 
 _LABEL_PARAMS = 3
 _LAST_SAMPLE_SECONDS = 1.0  # a node's sampler reads once more after the run has closed
@@ -38,7 +39,7 @@ def differing_params(run: RunData) -> list[str]:
 
         def is_incidental(name: str) -> bool:
             values = {identity(params[name]) for params in param_sets if name in params}
-            return len(values) < 2 or name == "global_batch_size" or bool(BOOKKEEPING.search(name))
+            return len(values) < 2 or name == "global_batch_size" or name in _bookkeeping(run)
 
         return sorted(differing_names(param_sets), key=is_incidental)
 
@@ -48,7 +49,7 @@ def differing_params(run: RunData) -> list[str]:
 def training_label(run: RunData, number: int, start: str = "training") -> str:
     """A training's number and what sets it apart, as in `training 2 (lr=0.1)`."""
     training = run.separate_trainings[number]
-    names = [name for name in differing_params(run) if not BOOKKEEPING.search(name)][:_LABEL_PARAMS]
+    names = [name for name in differing_params(run) if name not in _bookkeeping(run)][:_LABEL_PARAMS]
     labels = run.memo("param labels", lambda: Labels([flatten(one.params) for one in run.separate_trainings]))
     apart = labels.settings(flatten(training.params), names)
     if not apart and training.array_task:
@@ -63,6 +64,14 @@ def attempt_label(run: RunData, attempt: int) -> str:
         return f"attempt {attempt}"
     was_restarted = len(run.separate_trainings[number].attempts) > 1
     return f"training {number}, attempt {attempt}" if was_restarted else f"training {number}"
+
+
+def _bookkeeping(run: RunData) -> set[str]:
+    def compute() -> set[str]:
+        param_sets = [flatten(training.params) for training in run.separate_trainings]
+        return set(bookkeeping_names(differing_names(param_sets), param_sets))
+
+    return run.memo("bookkeeping", compute)
 
 
 def _split(run: RunData) -> list[RunData]:

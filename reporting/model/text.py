@@ -1,8 +1,7 @@
 """Users' text, made fit to stand inside ours."""
 
-import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 # Control codes but for tabs and line ends, and the characters that reverse or isolate what follows them.
@@ -15,31 +14,38 @@ def visible(text: str) -> str:
     return _DISTURBING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def abridged(text: str, most: int) -> str:
+def abridged(text: str, most: int, gap: str = "…") -> str:
     """At most so many characters. The middle goes, since names tend to differ at either end."""
     if len(text) <= most:
         return text
-    tail = (most - 1) // 2
-    return f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
+    room = max(0, most - len(gap))
+    return f"{text[: room - room // 2]}{gap}{text[len(text) - room // 2 :]}"
 
 
-def told_apart(texts: Iterable[str], most: int) -> dict[str, str]:
+def told_apart(texts: Iterable[str], most: int, gap: str = "…") -> dict[str, str]:
     """Each text with its abridged form. Those that would read alike keep the part in which they differ."""
     alike = defaultdict(list)
     for text in dict.fromkeys(texts):
-        alike[abridged(text, most)].append(text)
-    found, used = {}, Counter[str]()
+        alike[abridged(text, most, gap)].append(text)
+    found: dict[str, str] = {}
     for brief, group in alike.items():
-        for text, one in zip(group, _differing_parts(group, most) if len(group) > 1 else [brief], strict=True):
-            used[one] += 1
-            number = f" ({used[one]})" if used[one] > 1 else ""
-            found[text] = abridged(one, most - len(number)) + number
+        found.update(zip(group, _differing_parts(group, most, gap) if group[1:] else [brief], strict=True))
+    taken = set()
+    for place, (text, brief) in enumerate(found.items(), 1):
+        if brief in taken:  # they differ in more places than fit
+            found[text] = f"{abridged(text, most - len(f' ({place})'), gap)} ({place})"
+        taken.add(found[text])
     return found
 
 
-def _differing_parts(texts: list[str], most: int) -> list[str]:
-    start = max(0, len(os.path.commonprefix(texts)) - _CONTEXT)
-    ending = max(0, len(os.path.commonprefix([text[start:][::-1] for text in texts])) - _CONTEXT)
-    head = f"{texts[0][: min(start, most // 4)]}…" if start else ""
-    tail = "…" if ending else ""
-    return [head + abridged(text[start : len(text) - ending], most - len(head) - len(tail)) + tail for text in texts]
+def _shared_start(texts: list[str]) -> int:
+    first, last = min(texts), max(texts)
+    return next((place for place, letter in enumerate(first) if letter != last[place]), len(first))
+
+
+def _differing_parts(texts: list[str], most: int, gap: str) -> list[str]:
+    start = max(0, _shared_start(texts) - _CONTEXT)
+    ending = max(0, _shared_start([text[start:][::-1] for text in texts]) - _CONTEXT)
+    head, tail = texts[0][: min(start, most // 4)] + gap if start else "", gap if ending else ""
+    room = most - len(head) - len(tail)
+    return [head + abridged(text[start : len(text) - ending], room, gap) + tail for text in texts]

@@ -3,19 +3,26 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..analysis.comparison.gate import run_check
+from ..analysis.comparison.difference import difference_of
+from ..analysis.comparison.gate import run_check, separate
+from ..analysis.comparison.gate_figures import MEASURED
 from ..analysis.comparison.outcome import compare_runs
 from ..analysis.comparison.ranking import Entry
+from ..analysis.comparison.statements import remarks, statements
+from ..analysis.held_code import comparison_code_notice
 from ..analysis.summary import finite_or_none, throughput
 from ..analysis.timeline import run_seconds
 from ..analysis.trainings import is_live
 from ..analysis.verdict import findings, ignore, ignored_counts, verdict
 from ..html.comparison import comparison_page
 from ..html.live import NEVER
+from ..model.errors import FATAL, ReportError, describe_fault
 from ..model.names import own_name
 from ..model.run_data import RunData
 from ..terminal.comparison import comparison_view
+from ..terminal.parts import sentences
 from ..terminal.text import Layout, Line
+from .difference import difference_numbers
 from .options import Options
 from .run import JSON_VERSION, finding_numbers
 
@@ -27,13 +34,15 @@ class ComparisonReport:
         self, title: str, runs: list[RunData], baselines: list[RunData], options: Options, problems: Sequence[str] = ()
     ) -> None:
         self._title = title
+        runs, baselines, overlap = separate(runs, baselines)
+        if overlap and options.checks and not baselines:
+            raise ReportError(f"nothing can be checked: {overlap}")
+        problems = [overlap, *problems] if overlap else problems
         metric = _checked_metric(runs, options) if options.metric is None else options.metric
-        # A baseline inside the candidates' folder is no candidate.
-        in_baseline = {(run.path.resolve(), run.key) for run in baselines if run.path}
-        runs = [run for run in runs if not run.path or (run.path.resolve(), run.key) not in in_baseline] or runs
         self._outcome = outcome = compare_runs(runs + baselines, metric, options.direction, options.target)
         outcome.baselines = baselines
-        outcome.checks = [run_check(check, runs, baselines, options.direction) for check in options.checks]
+        outcome.checks = [run_check(one, runs, baselines, options.direction, options.ignore) for one in options.checks]
+        outcome.difference = difference_of(outcome.ranking, runs, baselines)
         entries = outcome.ranking.entries
         for entry in entries:
             entry.run.params = entry.training.params
@@ -61,35 +70,52 @@ class ComparisonReport:
     def numbers(self) -> dict[str, Any]:
         """What `--json` writes. docs/comparing.md lists the keys."""
         outcome, ranking = self._outcome, self._outcome.ranking
+        difference, fault = self._difference()
         return {
             "version": JSON_VERSION,
             "metric": ranking.metric,
             "direction": ranking.direction,
+            "by": ranking.by,
             "winner": ranking.winner.name if ranking.winner else None,
+            "verdict": [one.text for one in statements(outcome)] + remarks(outcome),
             "leaderboard": [self._row(entry) for entry in ranking.entries],
             "constant_params": ranking.constant,
+            "bookkeeping_params": ranking.bookkeeping,
             "groups": outcome.groups,
             "within_spread": outcome.within_spread,
             "scaling": outcome.scaling,
             "checks": outcome.checks,
             "passed": self.passed,
+            "difference": difference,
             "ignored": ignored_counts([entry.run for entry in ranking.entries]),
-            "warnings": self.faults + self._warnings,
+            "warnings": fault + self.faults + self._warnings,
         }
 
     def view(self, layout: Layout) -> list[Line]:
         """What the terminal shows."""
-        return comparison_view(self._title, self._outcome, self.faults + self._warnings, layout)
+        lines = comparison_view(self._title, self._outcome, self.faults + self._warnings, layout)
+        return lines + sentences(comparison_code_notice(self._outcome))
 
     def lines(self) -> list[str]:
         """The terminal's view as plain text."""
         return list(map(str, self.view(Layout())))
+
+    def _difference(self) -> tuple[dict[str, Any] | None, list[str]]:
+        """Its numbers, or the fault that cost them. The checks must be written either way."""
+        try:
+            return (difference_numbers(self._outcome.difference) if self._outcome.difference else None), []
+        except FATAL:
+            raise
+        except Exception as error:
+            return None, [f"The difference could not be worked out ({describe_fault(error)})."]
 
     def _row(self, entry: Entry) -> dict[str, Any]:
         run = entry.run
         return {
             "name": entry.name,
             "status": run.status,
+            "metric": entry.metric,
+            "value": entry.value,
             "best": entry.best,
             "last": entry.score.last if entry.score else None,
             "duration": finite_or_none(run_seconds(run)),
@@ -107,6 +133,8 @@ def _checked_metric(runs: list[RunData], options: Options) -> str | None:
     """A gate is about what it checks: the first checked metric that a run has, under that run's name for it."""
     for check in options.checks:
         for run in runs:
-            if name := own_name(check.metric, run.traces):
+            name = own_name(check.metric, run.traces)
+            # A check of the whole run's `duration` is not about the quickest epoch.
+            if name == check.metric or (name and check.metric not in MEASURED):
                 return name
     return None

@@ -1,6 +1,7 @@
 """`trial_run` in real Optuna studies."""
 
 import math
+import pickle
 import re
 import signal
 import threading
@@ -69,6 +70,43 @@ def test_threads_and_several_objectives(folder):
     assert set(table.status) == {"finished"}
 
 
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_an_objective_that_is_only_returned(folder, jobs):
+    def objective(trial):
+        with trial_run(folder, trial, system=False) as run:
+            x = trial.suggest_float("x", 0, 1)
+            run.log({"loss": x})
+        return math.nan if trial.number == 1 else x
+
+    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.HyperbandPruner())
+    before = set(vars(study.sampler))
+    study.optimize(objective, n_trials=6, n_jobs=jobs)
+    table = compare(folder)
+    assert table.attrs == {"metric": "objective", "direction": "max"}
+    returned = sorted((trial.value for trial in study.trials if trial.number != 1), reverse=True)
+    assert list(table.final[:5]) == list(table.best[:5]) == returned and table.index[-1] == "trial_001"
+    assert set(vars(study.sampler)) == before
+
+
+def test_the_study_has_the_last_word_on_a_trial(folder):
+    study = optuna.create_study()
+    trials = [study.ask() for _ in range(4)]
+    for trial, reported in zip(trials, [0.5, 0.9, 0.1, 0.2], strict=True):
+        with trial_run(folder, trial, system=False):
+            trial.report(reported, 0)
+    assert b"collectors" not in pickle.dumps(study)
+    ends = [run.workers[0].end for run in load_runs(folder)]
+    study.tell(trials[0], 0.5)
+    study.tell(trials[1], 0.4)
+    study.tell(trials[2], state=optuna.trial.TrialState.PRUNED)
+    study.tell(trials[3], state=optuna.trial.TrialState.FAIL)
+    table = compare(folder)
+    assert list(table.index) == ["trial_001", "trial_000", "trial_002", "trial_003"]
+    assert table.loc["trial_001", ["final", "best"]].tolist() == [0.4, 0.9]
+    assert table.status["trial_002"] == "pruned"
+    assert [(run.workers[0].end, run.warnings) for run in load_runs(folder)] == [(end, []) for end in ends]
+
+
 def test_the_trial_is_left_as_it_was(folder):
     trial = optuna.create_study().ask()
     before = set(vars(trial))
@@ -124,3 +162,4 @@ def test_the_manual_example(programs, tmp_path):
 def test_the_sample_sweep():
     table = compare(load_runs(ROOT / "sample_runs" / "sweep"))
     assert (len(table), set(table.status), table.attrs["metric"]) == (12, {"finished", "pruned"}, "val_loss")
+    assert table.index[0] == "trial_004" and table.best.idxmin() == "trial_003"

@@ -88,6 +88,13 @@ never = MedianStoppingRule(metric="rounds", mode="max", grace_period=10**6)
 space = {"kind": tune.grid_search(["criterion", "dies"])}
 fit("cut", endless, space, {"stop": {"rounds": 2}}, scheduler=never)
 
+def dips(config):
+    for loss in {"dips": [1, 0.1, 0.6], "steady": [1, 0.5, 0.4]}[config["kind"]]:
+        tune.report({"loss": loss})
+
+fit("final", dips, {"kind": tune.grid_search(["dips", "steady"])}, metric="loss", mode="min")
+fit("returned", lambda config: len(config["kind"]), {"kind": tune.grid_search(["short", "longest"])}, mode="max")
+
 from ray.tune.execution.tune_controller import TuneController
 from tests.blame import changed_for_us
 for name, replacement in {"_stopper": "something else", "scheduler_alg": None}.items():
@@ -118,6 +125,12 @@ def test_median_stopping(played):
     assert table.attrs == {"metric": "gain", "direction": "max"}
     assert table.index[0] != runs["diverges"].name
     assert table.best.iloc[0] == pytest.approx(10, abs=0.1)
+
+
+def test_the_winner_is_the_one_with_the_best_final_value(played):
+    table = compare(played("final").values())
+    assert table[["kind", "final", "best"]].values.tolist() == [["steady", 0.4, 0.4], ["dips", 0.6, 0.1]]
+    assert list(compare(played("returned").values()).final) == [7, 5]
 
 
 def test_only_the_trials_own_values_are_recorded(played):

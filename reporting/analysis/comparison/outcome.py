@@ -1,21 +1,18 @@
-"""Everything that a comparison concludes, in numbers and in sentences."""
+"""Everything that a comparison concludes, in numbers. `statements.py` puts it into sentences."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...model import units
 from ...model.run_data import RunData
-from ..learning import is_epoch_mean
 from ..params import Labels, identity
-from ..shown_scores import discarded_clause
 from ..summary import describe_statuses
 from ..target import TimeToTarget, time_to_target
+from .difference import Difference, code_differs
 from .gate import Check
 from .importance import by_importance, scored_runs
 from .ranking import Entry, Ranking, rank
 from .scaling import ScalePoint, scaling
-from .seeds import SEED, Group, margin_and_spread, seed_groups
+from .seeds import Group, margin_and_spread, seed_groups
 
 _LABEL_PARAMS = 3
 
@@ -25,17 +22,30 @@ class Outcome:
     """The ranking of several runs, with their seed groups, scaling and checks."""
 
     ranking: Ranking
-    groups: list[Group]
     scaling: list[ScalePoint]
+    scaling_note: str  # on the runs that scaling leaves out, or on why there is none
     target: float | None
     reached: dict[str, TimeToTarget | None]
     baselines: list[RunData] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    difference: Difference | None = None  # between two runs, or from the baseline to the candidate
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The settings that were run with several seeds or folds, best first. A baseline's are groups of their own."""
+        return seed_groups(self.ranking, set(self.baselines))
+
+    @cached_property
+    def code_differs(self) -> bool:
+        """Whether some of the runs are known to have run different code."""
+        return code_differs([entry.run for entry in self.ranking.entries])
 
     @cached_property
     def differing_params(self) -> list[str]:
-        """The parameters in which the runs differ. Of many, those that go with the score come first."""
-        return by_importance(self.ranking.differing, scored_runs(self.ranking))
+        """The parameters in which the runs differ, with bookkeeping last. Of many, the most telling come first."""
+        bookkeeping = set(self.ranking.bookkeeping)
+        settings = [name for name in self.ranking.differing if name not in bookkeeping]
+        return by_importance(settings, scored_runs(self.ranking)) + self.ranking.bookkeeping
 
     @cached_property
     def chosen_params(self) -> list[str]:
@@ -53,104 +63,48 @@ class Outcome:
 
     @property
     def within_spread(self) -> bool | None:
-        """Whether the leading setting's margin could be luck, or None without seed groups."""
-        if len(self.groups) < 2:
-            return True if self.groups else None
-        margin, spread = margin_and_spread(self.groups)
-        return margin <= spread
+        """Whether the leading setting's margin could be luck, or None without a margin and a spread to judge by."""
+        if len(self.groups) == 1 and self.groups[0].n > 1:
+            return True
+        compared = margin_and_spread(self.groups)
+        return None if compared is None else compared[0] <= compared[1]
 
     def status_counts(self) -> str:
         """How many runs there are, and how they ended."""
         return describe_statuses([entry.run.status for entry in self.ranking.entries], "run")
 
-    def winner_sentence(self) -> str:
-        """Who won, by how much and with which parameters."""
-        ranking, winner = self.ranking, self.ranking.winner
-        if winner is None or winner.best is None:
-            return "No run has a usable score, so there is no winner."
-        others = [entry for entry in ranking.entries[1:] if entry.best is not None and not entry.diverged]
-        best, *behind = units.values(entry.best for entry in (winner, *others[:1]))
-        sentence = f"{winner.name} wins with {ranking.metric} {best}"
-        if winner.score:
-            sentence += discarded_clause(winner.training, winner.score)
-        if winner.training.training:
-            sentence += f" in training {winner.training.training.number}"
-        if others and others[0].best is not None:
-            tie = others[0].best == winner.best
-            sentence += f", {'level with' if tie else 'ahead of'} {others[0].name} ({behind[0]})"
-        if apart := self.param_labels.settings(winner.params, self._sets_apart(winner, others)[: _LABEL_PARAMS + 1]):
-            sentence += f"; it used {apart}"
-        unfinished = {
-            "failed": "it then failed",
-            "killed": "it was then killed",
-            "pruned": "it was then pruned",
-            "running": "it is still running",
-        }
-        if winner.training.status in unfinished:
-            return f"{sentence}, but {unfinished[winner.training.status]}."
-        if winner.run.status in unfinished:
-            return f"{sentence}, but another of its trainings has the status {winner.run.status}."
-        return f"{sentence}."
+    def group_of(self, entry: Entry) -> Group | None:
+        """The group that has the run's setting, whether or not the run counts in its mean."""
+        return next((one for one in self.groups if entry.name in one.runs or entry.name in one.left_out), None)
 
-    def choice_sentence(self) -> str:
-        """Which metric and direction the runs were ranked by, and why."""
-        ranking = self.ranking
-        best = "lowest" if ranking.direction == "min" else "highest"
-        if not ranking.metric:
-            return ""
-        sentence = f"Ranked by the {best} {ranking.metric}: {ranking.why}."
-        if any(entry.metric and is_epoch_mean(entry.training, entry.metric) for entry in ranking.entries):
-            sentence += " Its best and last values are means over an epoch."
-        return sentence
-
-    def trust_sentence(self) -> str:
-        """How the lead compares with the spread between seeds."""
-        if not self.groups:
-            return ""
-        leader = self.groups[0]
-        if len(self.groups) == 1:
-            return f"These runs differ only in their seed, so the lead is within the spread: {mean_text(leader)}."
-        margin, spread = margin_and_spread(self.groups)
-        who = f"Over seeds, {self.group_label(leader, _LABEL_PARAMS)} leads with {mean_text(leader)}"
-        relation = "is within the spread between seeds" if self.within_spread else "exceeds the spread between seeds"
-        ending = ", so it may be luck." if self.within_spread else "."
-        margin_text, spread_text = units.values([margin, spread])
-        return f"{who}. Its margin of {margin_text} {relation} ({spread_text}){ending}"
-
-    def group_label(self, group: Group, most: int) -> str:
-        """A seed group's setting, by at most so many of its parameters."""
+    def group_label(self, group: Group, most: int, rival: Group | None = None) -> str:
+        """A group's setting, by at most so many of its parameters: first those that tell it from the rival."""
         names = [name for name in self.differing_params if name in group.params]
-        return self.param_labels.settings(group.params, names[:most])
+        if rival and len(names) > most:
+            names.sort(key=lambda name: identity(group.params[name]) == identity(rival.params[name]))
+        setting = self.param_labels.settings(group.params, names[:most])
+        if not self.baselines:
+            return setting
+        side = "the baseline" if group.baseline else "the candidate"
+        return f"{side} ({setting})" if setting else side
 
     def labels(self) -> list[str]:
-        """Each entry's label in charts: what differs, with the name where that is not enough."""
-        chosen_params = self.chosen_params[:_LABEL_PARAMS]
-        texts = [self.param_labels.settings(entry.params, chosen_params) for entry in self.ranking.entries]
-        counts = Counter(texts)
-        return [
-            text if text and counts[text] == 1 else f"{entry.name} {text}".strip()
-            for entry, text in zip(self.ranking.entries, texts, strict=True)
-        ]
-
-    def _sets_apart(self, winner: Entry, others: list[Entry]) -> list[str]:
-        """First those in which it differs from the runner-up."""
-        rival = others[0].params if others else {}
-        chosen = [name for name in self.chosen_params if not SEED.search(name)] or self.chosen_params
-        return sorted(chosen, key=lambda name: identity(winner.params.get(name)) == identity(rival.get(name)))
+        """Each entry's label in charts: its name, whether it is a baseline, and its first differing parameters."""
+        names, baselines = self.chosen_params[:_LABEL_PARAMS], set(self.baselines)
+        labels = []
+        for entry in self.ranking.entries:
+            name = f"{entry.name} (baseline)" if entry.run in baselines else entry.name
+            settings = self.param_labels.settings(entry.params, names)
+            labels.append(f"{name}: {settings}" if settings else name)
+        return labels
 
 
 def compare_runs(runs: list[RunData], metric: str | None, direction: str | None, target: float | None) -> Outcome:
-    """Ranks the runs, and finds their seed groups, their scaling and their times to the target."""
+    """Ranks the runs, and finds their scaling and their times to the target."""
     ranking = rank(runs, metric, direction)
     reached = {
         entry.name: time_to_target(entry.run, entry.metric, target, ranking.direction) if entry.metric else None
         for entry in ranking.entries
         if target is not None
     }
-    return Outcome(ranking, seed_groups(ranking), scaling(ranking), target, reached)
-
-
-def mean_text(group: Group) -> str:
-    """A seed group's mean, spread and size."""
-    spread = "" if group.spread is None else f" ± {units.value(group.spread)}"
-    return f"{units.value(group.mean)}{spread} (n = {group.n})"
+    return Outcome(ranking, *scaling(ranking), target, reached)

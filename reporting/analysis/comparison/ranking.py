@@ -1,27 +1,24 @@
-"""Which run won, by which metric, and in which parameters the runs differ."""
+"""Which run won, and in which parameters the runs differ."""
 
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 from collectors.store.secrets import mask
 
-from ...model.frames import data_frame
-from ...model.names import check_direction, meaning, own_name, resolve
+from ...model.names import check_direction, own_spelling
 from ...model.run_data import RunData, flatten
-from ..learning import Score, best_training, default_metric, score
+from ..bookkeeping import bookkeeping_names
+from ..curves import last_value
+from ..learning import Score, best_training, score
 from ..params import chosen_names, differing_names
-from ..summary import finite_or_none, throughput
-from ..timeline import run_seconds
+from ..summary import finite_or_none
 from ..verdict import has_diverged
+from .criterion import Criterion, choose_criterion
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-_COLUMNS = ["status", "best", "last", "duration", "samples_per_sec"]
+_BROKEN_OFF = ("failed", "killed", "pruned")
 
 
 @dataclass
@@ -36,6 +33,7 @@ class Entry:
     score: Score | None
     diverged: bool
     value: float | None  # what it is ranked by: its final value of a study's objective, else its best value
+    status: str  # of what the value stands for: a whole trial as its study sees it, or else the training
 
     @property
     def best(self) -> float | None:
@@ -45,9 +43,7 @@ class Entry:
     @property
     def is_sound(self) -> bool:
         """Whether its score may stand for its parameters."""
-        return (
-            self.best is not None and not self.diverged and self.training.status not in ("failed", "killed", "pruned")
-        )
+        return self.value is not None and not self.diverged and self.status not in _BROKEN_OFF
 
 
 @dataclass
@@ -62,57 +58,33 @@ class Ranking:
     constant: dict[str, Any]
     chosen: list[str]  # those of `differing` that tell one setting from another
     by: str = "best"  # which of each run's values counts: the "best" or the "final" one
+    bookkeeping: list[str] = field(default_factory=list)  # those of `differing` that are names and paths of each run
+    unseen_objective: str | None = None
 
     @property
     def winner(self) -> Entry | None:
-        """The first run, unless it has no score or diverged."""
-        return next((entry for entry in self.entries[:1] if entry.best is not None and not entry.diverged), None)
+        """The first run, if it may win."""
+        return next(filter(self.may_win, self.entries[:1]), None)
 
+    def may_win(self, entry: Entry) -> bool:
+        """A run that diverged never wins, and in a study neither does a trial that was pruned or failed."""
+        return entry.is_sound if self.by == "final" else entry.value is not None and not entry.diverged
 
-def compare(runs: Iterable[RunData], metric: str | None = None, direction: str | None = None) -> "DataFrame":
-    """A row for each run, ranked by `best`, except that a run that diverged never comes first."""
-    ranking = rank(list(runs), metric, direction)
-    rows = [
-        [
-            entry.run.status,
-            entry.best,
-            entry.score.last if entry.score else None,
-            finite_or_none(run_seconds(entry.run)),
-            throughput(entry.training),
-            *(entry.params.get(name) for name in ranking.differing),
-        ]
-        for entry in ranking.entries
-    ]
-    columns = _COLUMNS + [f"params/{name}" if name in _COLUMNS else name for name in ranking.differing]
-    table = data_frame(rows, [entry.name for entry in ranking.entries], columns).rename_axis("run")
-    table = table.astype(dict.fromkeys(_COLUMNS[1:], float))
-    table.attrs |= {"metric": ranking.metric, "direction": ranking.direction}
-    return table
+    def badness(self, value: float | None) -> float:
+        """Sorts values from best to worst, with a missing one last."""
+        return math.inf if value is None else value if self.direction == "min" else -value
 
 
 def rank(runs: list[RunData], metric: str | None, direction: str | None) -> Ranking:
-    """Orders runs by their best value of the metric, which is chosen if none is given."""
+    """Orders runs by their best value of the metric. With none given, a study's trials go by their final value."""
     check_direction(direction)
-    metric, direction, why = _choose(runs, metric, direction)
-    entries = []
-    for name, run in zip(unique_names(runs), runs, strict=True):
-        own = own_name(metric, run.traces) if metric else None
-        training = best_training(run, own, direction if own else None)
-        result = score(training, own, direction) if own else None
-        diverged = has_diverged(training) or (result is not None and not math.isfinite(result.last))
-        value = result.best if result else None
-        entries.append(Entry(name, run, training, flatten(training.params), own, result, diverged, value))
-    sign = 1 if direction == "min" else -1
-    entries.sort(key=lambda entry: math.inf if entry.best is None else sign * entry.best)
-    if winner := next((entry for entry in entries if entry.best is not None and not entry.diverged), None):
-        entries.sort(key=lambda entry: entry is not winner)
-    # A run that could not be read has no parameters, which does not make them differ.
-    described = [entry.params for entry in entries if entry.params]
-    differing = differing_names(described)
-    constant = {name: described[0].get(name) for params in described for name in params}
-    for name in differing:
-        del constant[name]
-    return Ranking(metric, direction, why, entries, differing, constant, chosen_names(differing, described))
+    criterion = choose_criterion(runs, metric, direction)
+    entries = [_entry(name, run, criterion) for name, run in zip(unique_names(runs), runs, strict=True)]
+    ranking = Ranking(criterion.metric, criterion.direction, criterion.why, entries, [], {}, [], criterion.by)
+    ranking.unseen_objective = criterion.unseen_objective
+    _sort(ranking)
+    _sort_out_params(ranking)
+    return ranking
 
 
 def unique_names(runs: list[RunData]) -> list[str]:
@@ -128,24 +100,44 @@ def unique_names(runs: list[RunData]) -> list[str]:
     return names
 
 
-def _choose(runs: list[RunData], metric: str | None, direction: str | None) -> tuple[str | None, str, str]:
-    names = dict.fromkeys(name for run in runs for name in run.traces)
-    objectives = Counter(run.objective for run in runs if run.objective)
-    objective, objective_direction = objectives.most_common(1)[0][0] if objectives else (None, None)
-    if metric is not None:
-        metric, why = resolve(metric, names), "as asked"
-    elif objective and any(own_name(objective, run.traces) for run in runs):
-        metric, why = objective, "the study's objective"
-    else:
-        votes = Counter(name for run in runs if (name := default_metric(run)))
-        votes = votes or Counter(name for run in runs for name in run.traces)
-        metric = max(votes, key=lambda name: (meaning(name).split == "val", votes[name]), default=None)
-        why = "the main validation metric" if metric and meaning(metric).split == "val" else "the main metric"
-    by_name = meaning(metric).direction if metric else None
-    if direction:
-        return metric, direction, f"{why}; the direction was given"
-    if objective_direction and (metric == objective or not by_name):
-        return metric, objective_direction, f"{why}, in the study's direction"
-    if by_name:
-        return metric, by_name, f"{why}; the direction follows from its name"
-    return metric, "min", f"{why}; the direction is a guess, so set --direction"
+def _entry(name: str, run: RunData, criterion: Criterion) -> Entry:
+    own = own_spelling(criterion.metric, run.traces) if criterion.metric else None
+    training = best_training(run, own, criterion.direction if own else None)
+    result = score(training, own, criterion.direction) if own else None
+    diverged = has_diverged(training) or (result is not None and not math.isfinite(result.last))
+    value, status = result.best if result else None, training.status
+    if criterion.by == "final":
+        value = _final_value(run, own, criterion) if own else None
+        status = "failed" if run.rejected_by_study and run.status == "finished" else run.status
+        status = "pruned" if run.workers and run.workers[-1].status == "pruned" else status
+    return Entry(name, run, training, flatten(training.params), own, result, diverged, value, status)
+
+
+def _final_value(run: RunData, metric: str, criterion: Criterion) -> float | None:
+    """What the trial returned, where that was seen, and else the last value that it reported."""
+    if run.returned is not None and run.objective and run.objective[0] == criterion.metric:
+        return finite_or_none(run.returned)
+    return finite_or_none(last_value(run, metric))
+
+
+def _sort(ranking: Ranking) -> None:
+    entries = ranking.entries
+    entries.sort(key=lambda entry: ranking.badness(entry.value))
+    if ranking.by == "final":  # only a complete trial has a final value, so the others follow
+        entries.sort(key=lambda entry: 2 if not entry.is_sound else 1 if entry.status == "running" else 0)
+    elif winner := next(filter(ranking.may_win, entries), None):
+        entries.sort(key=lambda entry: entry is not winner)
+
+
+def _sort_out_params(ranking: Ranking) -> None:
+    # A run that could not be read has no parameters, which does not make them differ.
+    described = [entry for entry in ranking.entries if entry.params]
+    param_sets = [entry.params for entry in described]
+    ranking.differing = differing_names(param_sets)
+    ranking.constant = {name: param_sets[0].get(name) for params in param_sets for name in params}
+    for name in ranking.differing:
+        del ranking.constant[name]
+    candidates = chosen_names(ranking.differing, param_sets)
+    ranking.bookkeeping = bookkeeping_names(candidates, param_sets, [entry.run.name for entry in described])
+    incidental = set(ranking.bookkeeping)
+    ranking.chosen = [name for name in candidates if name not in incidental]
