@@ -21,6 +21,7 @@ class Stop:
     """One place of a slider."""
 
     place: int  # in the whole history
+    step: int
     label: str
     html: Markup
     is_reduced: bool
@@ -99,6 +100,6 @@ class _Draft:
         sample = sample_of(moment.value, self._picture_bytes)
         html = render("sample.html", view=sample, name=self.history.name)
         self._made[place] = Stop(
-            place, label, Markup(html), sample.is_reduced, sample.is_wide, len(html.encode()) + _STEP_BYTES
+            place, moment.step, label, Markup(html), sample.is_reduced, sample.is_wide, len(html.encode()) + _STEP_BYTES
         )
         return self._made[place]

@@ -9,6 +9,7 @@ from ..analysis.comparison.gate_figures import MEASURED
 from ..analysis.comparison.outcome import compare_runs
 from ..analysis.comparison.ranking import Entry
 from ..analysis.comparison.statements import remarks, statements
+from ..analysis.comparison.trade_offs import best_trade_offs
 from ..analysis.held_code import comparison_code_notice
 from ..analysis.summary import finite_or_none, throughput
 from ..analysis.timeline import run_seconds
@@ -83,6 +84,8 @@ class ComparisonReport:
             "bookkeeping_params": ranking.bookkeeping,
             "groups": outcome.groups,
             "within_spread": outcome.within_spread,
+            "importance": outcome.importance,
+            "trade_offs": best_trade_offs(ranking),
             "scaling": outcome.scaling,
             "checks": outcome.checks,
             "passed": self.passed,

@@ -9,7 +9,7 @@ from ..summary import describe_statuses
 from ..target import TimeToTarget, time_to_target
 from .difference import Difference, code_differs
 from .gate import Check
-from .importance import by_importance, scored_runs
+from .importance import Importance, by_importance, importance_of, scored_runs
 from .ranking import Entry, Ranking, rank
 from .scaling import ScalePoint, scaling
 from .seeds import Group, margin_and_spread, seed_groups
@@ -55,6 +55,11 @@ class Outcome:
         return [
             name for name in chosen if name != "global_batch_size" or not {"batch_size", "num_replicas"} & set(chosen)
         ]
+
+    @cached_property
+    def importance(self) -> Importance:
+        """How much of the score each chosen parameter explains."""
+        return importance_of(self.ranking, self.chosen_params, self.code_differs)
 
     @cached_property
     def param_labels(self) -> Labels:

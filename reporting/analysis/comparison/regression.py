@@ -15,7 +15,7 @@ from ...model.run_data import Floats
 # Together, how often pure noise yields a term. The smaller part is for terms that show only beside another one.
 _ALONE, _BESIDE_ANOTHER = 0.04, 0.01
 _SHUFFLES = 999
-_SHUFFLES_OF_MANY_ROWS, _MANY_ROWS = 199, 200
+_FEWER_SHUFFLES, _LARGE = 249, 500  # for a problem of more than so many rows times terms
 _MOST_TERMS = 12
 _MOST_RIVALS = 20  # that are tried for each term
 _ONE_TEST = 1.645  # the z that a single term exceeds by chance once in 20 times
@@ -76,7 +76,7 @@ class _Problem:
         self._terms, self._rows = terms, len(response)
         centred = response - response.mean()
         self._response = centred / np.linalg.norm(centred)
-        count = _SHUFFLES if self._rows < _MANY_ROWS else _SHUFFLES_OF_MANY_ROWS
+        count = _SHUFFLES if self._rows * len(terms) <= _LARGE else _FEWER_SHUFFLES
         self._shuffles = np.random.default_rng(0).permuted(np.tile(np.arange(self._rows), (count, 1)), axis=1)
         by_width = defaultdict(list)
         for place, term in enumerate(terms):
@@ -92,7 +92,7 @@ class _Problem:
         """What each term adds to those that are taken."""
         basis, residual = self._model(taken)
         spare = self._rows - basis.shape[1]
-        # The first row is the real one. Shuffled residuals are no longer orthogonal to the model, so it is removed again.
+        # The first row is the real one. A shuffled residual overlaps the model, which is removed again.
         responses = np.vstack([residual, residual[self._shuffles]]) if shuffle else residual[None]
         responses = responses - responses @ basis @ basis.T
         totals = np.maximum((responses**2).sum(axis=1), _ROUNDING)

@@ -77,7 +77,9 @@ function placeAbove(node, button) {
 }
 
 function offerSaving(figure) {
-  const button = menuButton("Save", "Save this figure", { SVG: () => saveFigure(figure, "svg"), PNG: () => saveFigure(figure, "png") });
+  const actions = { SVG: () => saveFigure(figure, "svg"), PNG: () => saveFigure(figure, "png") };
+  if (figure.csvRows) actions.CSV = () => saveFile(pictureOf(figure, savedWidth(figure)).title, "csv", csvFile(figure.csvRows()));
+  const button = menuButton("Save", "Save this figure", actions);
   const row = figure.querySelector(".controls") ?? figure.querySelector("figcaption");
   if (figure.matches("figure")) (row ?? figure).append(button);
   else placeAbove(figure.closest(".scroll") ?? figure, button);

@@ -70,10 +70,14 @@ function csvCell(cell) {
   return /[",;\r\n\t]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-function downloadCsv(name, rows) {
+function csvFile(rows) {
   const text = rows.map((row) => row.map(csvCell).join(",")).join("\r\n");
+  return new Blob(["\ufeff", text, "\r\n"], { type: "text/csv" });
+}
+
+function downloadCsv(name, rows) {
   const link = element("a");
-  link.href = URL.createObjectURL(new Blob(["\ufeff", text, "\r\n"], { type: "text/csv" }));
+  link.href = URL.createObjectURL(csvFile(rows));
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -73,27 +73,30 @@ function scatterPicture(figure, width) {
   const svg = figure.querySelector("svg");
   const { xLabel, yLabel } = figure.dataset;
   const paint = (pen) => {
-    const labels = [...svg.querySelectorAll("text[text-anchor=end]")].map((text) => pen.measure(text.textContent));
+    const labels = [...svg.querySelectorAll("text[x='-6']")].map((text) => pen.measure(text.textContent));
     const left = Math.ceil(Math.max(20, ...labels)) + 26;
     const frame = { left, top: 6, width: width - left - 14, height: Math.round(0.5 * width) };
+    const below = parseFloat(svg.style.getPropertyValue("--below")); // for further rows of labels
     paintFigureSvg(pen, svg, frame);
-    pen.text(pen.shorten(xLabel, frame.width), left + frame.width / 2, frame.height + 36, { align: "middle" });
+    pen.text(pen.shorten(xLabel, frame.width), left + frame.width / 2, frame.height + below + 36, { align: "middle" });
     pen.text(pen.shorten(yLabel, frame.height), 6, frame.top + frame.height / 2, { align: "middle", turn: -90 });
-    return frame.height + 46;
+    return frame.height + below + 46;
   };
   const legend = marksIn(svg, [
     ["polyline.measured", "info", "", "measured"],
     ["polyline.ideal", "info", "dashed", "ideal"],
     ["circle.winner", "good", "dot", "the winner"],
-    ["circle[class='']:not([data-run='-1'])", "info", "dot", "other runs"],
-    ["circle.stopped", "info", "ring", "failed or stopped early"],
+    ["polyline.front", "ink", "", "best trade-offs"],
+    ["circle:not([class]):not([data-run='-1'])", "info", "dot", "other runs"],
+    ["circle.stopped", "info", "ring", "failed, stopped early or still running"],
     ["circle.diverged", "critical", "dot", "diverged"],
   ]);
   return { ...captionedPicture(figure, paint), legend };
 }
 
 function parallelPicture(svg, width) {
-  const paint = (pen) => (paintFigureSvg(pen, svg, { left: 40, top: 22, width: width - 80, height: 280 }), 314);
+  const top = parseFloat(svg.style.marginTop); // the axes' names
+  const paint = (pen) => (paintFigureSvg(pen, svg, { left: 0, top, width, height: 280 }), top + 292);
   const legend = marksIn(svg, [
     ["polyline.winner", "good", "", "the winner"],
     ["polyline:not(.winner)", "info", "", "other runs; stronger lines scored better"],
