@@ -208,6 +208,14 @@ def test_only_two_runs_have_a_difference_and_the_earlier_comes_first(tmp_path):
     assert report(tmp_path, tmp_path / "runs")[1] is None
 
 
+def test_a_bad_ending_is_said_and_a_side_without_parameters_has_changed_none(tmp_path):
+    (tmp_path / "old.csv").write_text("step,val_loss\n0,2\n1,1\n")
+    record(tmp_path / "new", [3], {"lr": 0.1}, ValueError("bad shape"))
+    found = report(tmp_path, tmp_path / "new", "--baseline", tmp_path / "old.csv")[1]
+    assert "The candidate failed; the best val_loss went from 1 to 3" in found["summary"]
+    assert found["params"] == [] and "params" in found["unknown"]
+
+
 MODEL = """import torch
 
 

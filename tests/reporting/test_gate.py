@@ -5,7 +5,6 @@ import math
 
 import pytest
 
-from collectors import Run
 from reporting.cli import main
 
 from .runs import record
@@ -20,7 +19,7 @@ def gate(tmp_path, *arguments, code):
     return json.loads((tmp_path / "r.json").read_text(), parse_constant=pytest.fail)
 
 
-def timed(folder, seconds, losses=None, summaries=True):
+def timed(folder, seconds, losses=None):
     """A run of one step an epoch, each of which takes so long."""
     job, now = Job(folder.name, 0, [], status=None), 0
     job.add(0, "provenance", "workload", {"tokens_per_sample": 10})
@@ -30,8 +29,7 @@ def timed(folder, seconds, losses=None, summaries=True):
         now += length
         logged = {"loss": losses[step] if losses else 1 / (step + 1), "batch_time": length, "img/s": 8 / length}
         job.add(now, "block", "", {name: [value] for name, value in (logged | {"time": now}).items()}, **at)
-        if summaries:
-            job.add(now, "metric", "epoch_log", {"duration": length, "samples_per_sec": 8 / length}, step=step)
+        job.add(now, "metric", "epoch_log", {"duration": length, "samples_per_sec": 8 / length}, step=step)
     return write(folder, job.add(now, "status", "finished", {"status": "finished"}))
 
 
@@ -58,22 +56,20 @@ def test_speed_is_that_of_the_whole_run(tmp_path, metric, old, new):
     assert gate(tmp_path, *sides[::-1], "--check", f"{metric}:5%", code=0)["passed"]
 
 
-def test_a_plain_run_has_a_duration_and_a_throughput(tmp_path):
-    for name in ("old", "new"):
-        with Run(tmp_path / name, batch_size=4, system=False) as run:
-            for _ in run.iterate(range(8)):
-                run.log({"loss": 1})
-    checks = ["--check", "duration:999999%", "--check", "samples_per_sec:100%"]
-    found = gate(tmp_path, tmp_path / "new", "--baseline", tmp_path / "old", *checks, code=0)
-    row = next(row for row in found["leaderboard"] if row["name"] == "new")
-    assert [check["candidate"] for check in found["checks"]] == [row["duration"], row["samples_per_sec"]]
-    assert found["metric"] == "loss"
+def test_a_plain_run_has_a_duration_and_with_a_batch_size_a_throughput(tmp_path):
+    old, new = (record(tmp_path / name, [1] * 6, {"batch_size": 4}) for name in ("old", "new"))
+    # These runs are really timed, so any change must do.
+    checks = ["--check", "duration:999999%", "--check", "samples_per_sec:100%", "--check", "step_time:999999999%"]
+    found = gate(tmp_path, new, "--baseline", old, *checks, code=0)
+    duration, rate, seconds = (check["candidate"] for check in found["checks"])
+    assert duration == next(row["duration"] for row in found["leaderboard"] if row["name"] == "new")
+    assert rate == pytest.approx(4 / seconds) and found["metric"] == "val_loss"
 
 
 def test_what_cannot_be_measured_fails_and_says_why(tmp_path):
     sides = record(tmp_path / "new", [1]), "--baseline", record(tmp_path / "old", [1])
     checks = gate(tmp_path, *sides, "--check", "samples_per_sec:5%", "--check", "durration:5%", code=1)["checks"]
-    assert "batch size" in checks[0]["reason"] and "the closest are duration" in checks[1]["reason"]
+    assert "batch_size" in checks[0]["reason"] and "the closest are duration" in checks[1]["reason"]
 
 
 def test_a_shorter_run_is_said_to_be_shorter(tmp_path):

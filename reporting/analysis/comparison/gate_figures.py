@@ -16,6 +16,7 @@ from ..learning import best_training
 from ..pace import pace
 from ..steps import joined_steps
 from ..summary import finite_or_none, samples_per_sec
+from ..system import number_at
 from ..timeline import latest_trained, run_seconds
 
 _TIME = re.compile(r"duration|time|latency|seconds", re.IGNORECASE)
@@ -46,7 +47,12 @@ def step_time(run: RunData) -> float | None:
 
 
 def _samples_per_sec(run: RunData) -> float | None:
-    return sum(samples_per_sec(worker) or 0 for worker in latest_trained(best_training(run))) or None
+    training = best_training(run)
+    if counted := sum(samples_per_sec(worker) or 0 for worker in latest_trained(training)):
+        return counted
+    # A plain `Run` counts no samples, but may have its batch size as a parameter.
+    size, seconds = number_at(training.params, "global_batch_size"), step_time(run)
+    return size / seconds if size and seconds else None
 
 
 _DURATION = Measured(lambda run: finite_or_none(run_seconds(run)), "min", units.duration, "recorded times")
@@ -54,7 +60,7 @@ _THROUGHPUT = Measured(
     _samples_per_sec,
     "max",
     units.number,
-    "timed steps with a known batch size; step_time and duration need none",
+    "timed steps with a batch_size; step_time and duration need none",
     ("train/samples_per_sec", "epoch/samples_per_sec", "train_samples_per_second"),
 )
 MEASURED = {
@@ -63,8 +69,12 @@ MEASURED = {
     "samples_per_sec": _THROUGHPUT,
     "train/samples_per_sec": _THROUGHPUT,
     "step_time": Measured(step_time, "min", units.duration, "timed steps past its warm-up"),
-    "tokens_per_sec": Measured(lambda run: pace(run).tokens_per_sec, "max", units.number, "tokens_per_sample"),
-    "flops_per_sec": Measured(lambda run: pace(run).flops_per_sec, "max", units.flops, "flops_per_sample"),
+    "tokens_per_sec": Measured(
+        lambda run: pace(run).tokens_per_sec, "max", units.number, "tokens_per_sample with counted samples"
+    ),
+    "flops_per_sec": Measured(
+        lambda run: pace(run).flops_per_sec, "max", units.flops, "flops_per_sample with counted samples"
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...analysis.comparison.difference import Difference
-from ...analysis.comparison.difference.curves import curves_of
+from ...analysis.comparison.difference.curves import mean_curves
 from ...analysis.comparison.difference.facts import Fact
 from ...analysis.comparison.difference.sentences import curves_sentence, what_came_of_it, what_changed
 from ...analysis.comparison.outcome import Outcome
@@ -17,7 +17,7 @@ from ..diffs import FileDiff, file_diffs
 from ..excerpts import Excerpt, by_priority, excerpt, fitting_texts, left_out_note
 from ..frames import clipped
 from ..page import Page, Section
-from ..payload import Payload, part_of
+from ..payload import Part, Payload
 from ..views import Chart, Line, Table, as_text
 
 TITLE = "Difference"
@@ -52,6 +52,7 @@ class Changes:
 class CodeView:
     """How the code differs."""
 
+    sentence: str  # where there is no diff to speak for itself
     notes: list[str]
     files: list[FileDiff]
     uncommitted: list[tuple[str, list[FileDiff]]]  # a side's name, and its changes to its own commit
@@ -148,10 +149,15 @@ def _same(difference: Difference) -> Excerpt:
 
 def _code(difference: Difference) -> CodeView:
     code = difference.code
-    opening = {"same": ["The code is the same."], "unknown": ["Whether the code differs is not known."]}
+    opening = {"same": "The code is the same.", "unknown": "Whether the code differs is not known."}
     own = zip((difference.old.name, difference.new.name), code.uncommitted, strict=True)
     uncommitted = [(name, file_diffs(diff)) for name, diff in own if diff]
-    return CodeView(opening.get(code.state, []) + code.notes, file_diffs(code.diff), uncommitted)
+    return CodeView(
+        opening.get(code.state, "" if code.diff else "The code differs."),
+        code.notes,
+        file_diffs(code.diff),
+        uncommitted,
+    )
 
 
 def _time(difference: Difference, headings: list[str]) -> TimeView | None:
@@ -184,7 +190,7 @@ def _lines(difference: Difference, headings: list[str]) -> Table:
 
 def _lines_note(difference: Difference) -> str:
     if difference.slower_lines is None:
-        return "Lines cannot be compared: that takes timed steps, sampled stacks and their source on both sides."
+        return "Lines cannot be compared: that takes timed steps and sampled stacks on both sides."
     return "" if difference.slower_lines else "No line got slower by more than sampling explains."
 
 
@@ -193,13 +199,10 @@ def _chart(difference: Difference, payload: Payload) -> Chart | None:
     found = difference.parting
     if found is None or found.at is None:
         return None
+    places, *means = mean_curves(found, difference.old, difference.new)
     lines = []
-    for side, color in ((difference.old, "muted"), (difference.new, "ink")):
-        parts = [
-            part_of(run, curve, member) for member, (run, curve) in enumerate(curves_of(found.metric, side.studied))
-        ]
-        for part in parts:
-            part.low = part.high = None
-        lines.append(Line(payload.add("runs", parts), abridged(side.heading, _LONGEST_HEADING), color))
-    shaded = [("apart", found.at, found.last)] if found.axis == "step" and not found.meets_again else []
+    for side, values, color in zip((difference.old, difference.new), means, ("phase-startup", "ink"), strict=True):
+        label = abridged(side.heading, _LONGEST_HEADING) + (" (mean)" if len(side.studied) > 1 else "")
+        lines.append(Line(payload.add("steps", [Part({found.axis: places}, values)]), label, color))
+    shaded = [] if found.meets_again else [("apart", found.at, found.last)]
     return Chart("parting", found.metric, lines, found.axis, shaded=shaded)

@@ -131,7 +131,7 @@ def _describe(found: CodeDifference, old: Code, new: Code) -> None:
         found.uncommitted = (old_changes, new_changes)
     if found.has_other_commit:
         first, second = (str(commit)[:8] for commit in found.commits)
-        found.notes.append(f"The commits differ: `git diff {first} {second}` shows how.")
+        found.notes.append(f"The commits differ: git diff {first} {second} shows how.")
     digests = old.file_digests.items()
     untracked = [name for name, digest in digests if new.file_digests.get(name, digest) != digest and name not in files]
     if untracked:

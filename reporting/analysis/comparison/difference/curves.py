@@ -44,19 +44,34 @@ def parting(old: Side, new: Side, judged: str | None) -> Parting | None:
     return min(found, key=lambda one: order.index(one.state), default=None)
 
 
-def curves_of(metric: str, runs: list[RunData]) -> list[tuple[RunData, Curve]]:
-    """The curve of each run that has the metric."""
+@np.errstate(all="ignore")
+def mean_curves(found: Parting, old: Side, new: Side) -> tuple[Floats, Floats, Floats]:
+    """What was compared: the places on the axis, and each side's mean at them."""
+    both = _both_sides(found.metric, old.studied, new.studied)
+    assert both
+    _, places, olds, news = both
+    return places + (found.last - places[-1]), olds.mean(axis=0), news.mean(axis=0)  # epochs as they are printed
+
+
+def _both_sides(metric: str, old: list[RunData], new: list[RunData]) -> tuple[str, Floats, Floats, Floats] | None:
+    """The axis, the places on it, and for each side a row of values for each run."""
+    before, after = _curves(metric, old), _curves(metric, new)
+    if not (before and after) or (aligned := _aligned(before + after)) is None:
+        return None
+    axis, places, table = aligned
+    return axis, places, table[: len(before)], table[len(before) :]
+
+
+def _curves(metric: str, runs: list[RunData]) -> list[Curve]:
     named = ((run, own_spelling(metric, run.traces)) for run in runs)
-    return [(run, stitched(run, name)) for run, name in named if name and run.traces[name][0].per != "call"]
+    return [stitched(run, name) for run, name in named if name and run.traces[name][0].per != "call"]
 
 
 @np.errstate(all="ignore")  # diverged runs hold values that overflow
 def _compare(metric: str, old: list[RunData], new: list[RunData]) -> Parting | None:
-    before, after = ([curve for _, curve in curves_of(metric, runs)] for runs in (old, new))
-    if not (before and after) or (aligned := _aligned(before + after)) is None:
+    if (both := _both_sides(metric, old, new)) is None:
         return None
-    axis, places, table = aligned
-    olds, news = table[: len(before)], table[len(before) :]
+    axis, places, olds, news = both
 
     def place(column: int) -> float:
         return float(printed_epoch(old[0], places[column]).replace(",", "")) if axis == "epoch" else int(places[column])
@@ -67,7 +82,7 @@ def _compare(metric: str, old: list[RunData], new: list[RunData]) -> Parting | N
         return found
     first = int(differs.argmax())
     found.identical_until = place(first - 1) if first else None
-    finite = np.flatnonzero(np.isfinite(table).all(axis=0))
+    finite = np.flatnonzero(np.isfinite(olds).all(axis=0) & np.isfinite(news).all(axis=0))
     found.state = "together" if len(finite) >= _FEWEST_VALUES else "too short"
     if found.state == "together" and (gap := _first_gap(olds[:, finite], news[:, finite])):
         column = int(finite[gap[0]])
@@ -86,7 +101,7 @@ def _aligned(curves: list[Curve]) -> tuple[str, Floats, Floats] | None:
     if all(np.isfinite(curve.global_step).all() for curve in curves):
         axis, columns = "step", [curve.global_step for curve in curves]
     elif len({curve.per for curve in curves}) == 1:
-        axis, columns = curves[0].per, [curve.step for curve in curves]
+        axis, columns = curves[0].per, [curve.step.astype(float) for curve in curves]
     else:
         return None
     series = []

@@ -50,7 +50,11 @@ def facts_of(old: Side, new: Side, chosen: Collection[str]) -> Facts:
     def recorded(read: Callable[[RunData], dict[str, Any]]) -> list[Fact]:
         return _side_by_side(list(map(read, old.trainings)), list(map(read, new.trainings)))
 
-    for fact in _side_by_side(*([entry.params for entry in side.entries] for side in (old, new))):
+    old_params, new_params = ([entry.params for entry in side.entries] for side in (old, new))
+    if any(old_params) != any(new_params):  # as beside a log that keeps none
+        found.unknown.append("params")
+        old_params = new_params = []
+    for fact in _side_by_side(old_params, new_params):
         is_choice = not fact.differs or fact.name in chosen or fact.name.startswith(f"{MODEL_CONFIG}/")
         add("params" if is_choice else "bookkeeping", [fact])
     packages = recorded(lambda run: run.code.packages if run.code else {})

@@ -39,8 +39,6 @@ class Difference:
     @cached_property
     def slower_lines(self) -> list[SlowerLine] | None:
         """The lines that take longer on the new side, or None where that cannot be told."""
-        if self.code.state == "different" and self.new.entries[0].run.code_withheld:
-            return None  # their numbers may have moved, and their text is gone
         return slower_lines(self.old, self.new)
 
     @cached_property

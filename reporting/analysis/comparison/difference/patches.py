@@ -89,7 +89,8 @@ def between_patches(name: str, old: Patch | None, new: Patch | None) -> list[str
 
 def between_texts(old_name: str, old: str, new_name: str, new: str) -> list[str]:
     """The diff between two whole files, in git's format. Empty where their lines are the same."""
-    hunks = list(_unified(*(text.removesuffix("\n").split("\n") for text in (old, new)), 1, 1))
+    before, after = (text.removesuffix("\n").split("\n") for text in (old, new))
+    hunks = list(_unified(before, after, 1, 1))
     renamed = [f"rename from {old_name}"] if old_name != new_name else []
     return [f"diff --git a/{old_name} b/{new_name}", *renamed, *hunks] if hunks else []
 

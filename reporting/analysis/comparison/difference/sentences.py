@@ -10,11 +10,13 @@ from ..gate_figures import step_time
 from .code import CodeDifference
 from .facts import Fact
 from .parts import Difference
+from .sides import Side
 from .time import SlowerLine
 
 _MOST_NAMED = 3  # of each kind
 _LONGEST_NAME = 60
 _LEAST_CHANGE = 0.1  # in step time. Two runs of the same code often differ by less
+_ENDINGS = {"failed": "failed", "killed": "was killed", "pruned": "was pruned", "running": "is still running"}
 _NOUNS = {"model": "the model", "packages": "the packages", "settings": "the settings", "hardware": "the hardware"}
 
 
@@ -35,7 +37,8 @@ def what_changed(difference: Difference) -> str:
     sides = f"From {difference.old.name} to {difference.new.name}"
     unknown = "; whether the code changed is not known" if code.state == "unknown" else ""
     if not changes:
-        but = " but names, paths and the like" if "bookkeeping" in differing else ""
+        has_other = any(fact.name != "status" for fact in differing.get("bookkeeping", []))
+        but = " but names, paths and the like" if has_other else ""
         return f"{sides}, nothing that was recorded changed{but}{unknown}."
     if len(changes) == 1:
         return f"{sides}, {'' if unknown or difference.facts.unknown else 'only '}{changes[0]} changed{unknown}."
@@ -46,10 +49,11 @@ def what_changed(difference: Difference) -> str:
 
 
 def what_came_of_it(difference: Difference) -> str:
-    """The score, the time of a step and where the curves part, as far as each is known."""
-    clauses = list(filter(None, [_score_clause(difference), _speed_clause(difference), _curves_clause(difference)]))
-    sentence = "; ".join(clauses)
-    return f"{re.sub(r'^(the|a)(?= )', lambda word: word[0].title(), sentence)}." if clauses else ""
+    """A bad ending, the score, the time of a step and where the curves part, as far as each is known."""
+    clauses = [_ending_clause(difference.old), _ending_clause(difference.new)]
+    clauses += [_score_clause(difference), _speed_clause(difference), _curves_clause(difference)]
+    sentence = "; ".join(filter(None, clauses))
+    return f"{re.sub(r'^(the|a)(?= )', lambda word: word[0].title(), sentence)}." if sentence else ""
 
 
 def curves_sentence(difference: Difference) -> str:
@@ -74,6 +78,8 @@ def line_sentence(line: SlowerLine) -> str:
 
 def _code_clause(code: CodeDifference) -> str:
     parts = [units.listing((abridged(name, _LONGEST_NAME) for name in code.files), _MOST_NAMED)]
+    if code.files and not code.diff:  # without the texts, only some files can be told apart
+        parts = [f"at least {parts[0]}"]
     if code.has_other_commit:
         parts.insert(0, f"commit {str(code.commits[0])[:8]} to {str(code.commits[1])[:8]}")
     return "; ".join(filter(None, parts)) or "uncommitted changes"
@@ -88,6 +94,13 @@ def _from_to(fact: Fact) -> str:
     labels = Labels([{fact.name: value} for value in fact.baseline + fact.candidate])
     sides = ([labels.value(fact.name, value) for value in values] for values in (fact.baseline, fact.candidate))
     return " to ".join(units.listing(texts, _MOST_NAMED) or "none" for texts in sides)
+
+
+def _ending_clause(side: Side) -> str:
+    unfinished = [entry.run.status for entry in side.entries if entry.run.status in _ENDINGS]
+    if len(side.entries) == 1:
+        return f"{side.name} {_ENDINGS[unfinished[0]]}" if unfinished else ""
+    return f"{len(unfinished):,} of the {len(side.entries):,} runs of {side.name} did not finish" if unfinished else ""
 
 
 def _score_clause(difference: Difference) -> str:
