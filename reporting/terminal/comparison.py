@@ -30,8 +30,9 @@ def comparison_view(title: str, outcome: Outcome, notes: list[str], layout: Layo
     found.sort(key=lambda pair: (not is_live(pair[0].run), SEVERITIES.index(pair[1].severity)))
     return [
         Line(Span(title, "bold"), f": {outcome.status_counts()}", indent=0, need=Need.ESSENTIAL),
-        *sentences(*checks or [*(one.text for one in statements(outcome)), *remarks(outcome)]),
+        *sentences(*checks),
         *or_note("the difference", lambda: difference_lines(outcome.difference)),
+        *([] if checks else sentences(*(one.text for one in statements(outcome)), *remarks(outcome))),
         *or_note("the runs", lambda: _table(entries, outcome.ranking.by, layout)),
         *finding_lines([(entry.name, finding) for entry, finding in found]),
         *sentences(left_out_sentence([entry.run for entry in entries])),
