@@ -24,10 +24,10 @@ class Thinned:
     count: Ints
 
 
-def thin(values: Floats, points: int) -> Thinned | None:
+def thin(values: Floats, points: int, keeps_jumps: bool = True) -> Thinned | None:
     """Keeps each stretch's first, last, lowest and highest value, and every break. None if all values fit.
 
-    Both ends of the sharpest jumps are kept too, so that a spike or a cliff stays as narrow as it was.
+    With `keeps_jumps`, so are both ends of the sharpest jumps, so that a spike or a cliff stays as narrow as it was.
     """
     total = len(values)
     if total <= max(points, 4):
@@ -36,9 +36,10 @@ def thin(values: Floats, points: int) -> Thinned | None:
     finite = np.isfinite(values)
     broken = (~finite).nonzero()[0]
     starts = np.arange(0, total, width)
-    lows = _extremes(np.where(finite, values, np.inf) if len(broken) else values, width, np.argmin)
-    highs = _extremes(np.where(finite, values, -np.inf) if len(broken) else values, width, np.argmax)
-    spikes, flanks = _spikes_and_flanks(values, min(_SPIKES, points // 16), points // 16)
+    lows = _extremes(np.where(finite, values, np.inf) if len(broken) else values, width, np.ndarray.argmin)
+    highs = _extremes(np.where(finite, values, -np.inf) if len(broken) else values, width, np.ndarray.argmax)
+    jumps = points // 16 if keeps_jumps else 0
+    spikes, flanks = _spikes_and_flanks(values, min(_SPIKES, jumps), jumps)
     rows = np.sort(np.concatenate([starts, starts[1:] - 1, [total - 1], lows, highs, spikes, flanks]))
     rows = np.concatenate([rows[:1], rows[1:][rows[1:] > rows[:-1]]])
     if len(broken):  # a line must not bridge a NaN between two kept rows
@@ -56,7 +57,7 @@ def thin(values: Floats, points: int) -> Thinned | None:
 def _extremes(values: Floats, width: int, pick: Callable[..., Any]) -> Ints:
     whole = len(values) // width * width
     rows = pick(values[:whole].reshape(-1, width), axis=1) + np.arange(0, whole, width)
-    return np.append(rows, whole + pick(values[whole:])) if whole < len(values) else rows
+    return np.concatenate([rows, [whole + pick(values[whole:])]]) if whole < len(values) else rows
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -38,6 +38,7 @@ MOST_PARTS = 6000
 _FEWEST_POINTS = 16
 _FEWEST_MAIN_POINTS = 2000  # of a whole main curve, however many others there are
 _EXACT_UP_TO = 2000  # longer series are stored in 32 bits where that does not change the picture
+_MANY_BYTES = 1_000_000  # are compressed in half the time, at the cost of 2% in size
 _COUNTERS = ("step", "epoch", "time", "clock", "sample", "count", "spike")
 
 
@@ -53,6 +54,7 @@ class Part:
     member: int = -1  # the rank or run; -1 for all of them
     attempt: int = 0
     marks_breaks: bool = True  # False where a NaN only says that sampling paused
+    keeps_jumps: bool = True  # False is quicker to thin: a spike keeps its height, but is drawn wider
     epochs: EpochAxis | None = None  # turns the stored epochs into places on their axis
     training: int | None = None  # where the run holds several
     start: dict[str, float] = field(default_factory=dict)  # where its attempt began on each axis, if known
@@ -156,11 +158,14 @@ def _encode(parts: list[Part], points: int) -> dict[str, Any]:
         **({"starts": starts} if starts else {}),
         "parts": [_describe(part, len(columns["value"])) for part, columns in zip(parts, kept, strict=True)],
         "columns": [[name, scale, column.itemsize] for name, scale, column in packed],
-        # Bytes of equal significance go together, which is what lets floats compress.
-        "data": base64.b64encode(
-            zlib.compress(b"".join(column.view(np.uint8).reshape(len(column), -1).T.tobytes() for *_, column in packed))
-        ).decode(),
+        "data": _compressed([column for *_, column in packed]),
     }
+
+
+def _compressed(columns: list[Any]) -> str:
+    # Bytes of equal significance go together, which is what lets floats compress.
+    data = b"".join(column.view(np.uint8).reshape(len(column), -1).T.tobytes() for column in columns)
+    return base64.b64encode(zlib.compress(data, 4 if len(data) > _MANY_BYTES else 6)).decode()
 
 
 def _zeros(columns: dict[str, Any]) -> Floats:
@@ -181,7 +186,7 @@ def _kept_columns(part: Part, points: int) -> dict[str, Any]:
     if step is not None and (step[1:] < step[:-1]).any():  # drawn in logged order, it would zigzag
         order = np.argsort(step, kind="stable")
         columns = {name: column[order] for name, column in columns.items()}
-    thinned = thin(columns["value"], points)
+    thinned = thin(columns["value"], points, part.keeps_jumps)
     rows = thinned.rows if thinned else np.arange(len(part.value))
     kept = {name: column[rows] for name, column in columns.items()}
     if part.epochs:

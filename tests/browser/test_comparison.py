@@ -23,7 +23,7 @@ def test_sort_filter_select_and_reload(read, folder):
     page.uncheck("[aria-label='Draw slow']")
     reader.settle()
     for _ in range(2):
-        assert (listed(reader), drawn(reader)) == (["fair", "slow"], ["lr=0.001, act=relu"])
+        assert (listed(reader), drawn(reader)) == (["fair", "slow"], ["fair: lr=0.001, act=relu"])
         assert page.locator(".parallel polyline:not(.filtered-out)").count() == 2
         reader.reload()
     page.check(".board thead input")
@@ -36,9 +36,9 @@ def test_sort_filter_select_and_reload(read, folder):
 
 def test_a_diverged_run_does_not_flatten_the_others(read, folder):
     reader = read(sweep(folder))
-    assert "lr=1, act=relu (diverged)" in drawn(reader)
+    assert "lucky: lr=1, act=relu (diverged)" in drawn(reader)
     assert reader.plot("#overlay")["y"][1] < 4
-    assert ["lr=0.01, act=$$gelu$$ <b>", "0", "1", "1"] in reader.download("#overlay")
+    assert ["good", "good: lr=0.01, act=$$gelu$$ <b>", "val_loss", "0", "1", "1"] in reader.download("#overlay")
     assert "lr log scale" in reader.text("#parameters") and "$$gelu$$ <b>" in reader.text("#parameters")
 
 

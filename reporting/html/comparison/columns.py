@@ -10,7 +10,7 @@ from ...analysis.comparison.outcome import Outcome
 from ...analysis.comparison.ranking import Entry
 from ...analysis.findings.finding import ENDINGS
 from ...analysis.learning import main_metrics, score
-from ...analysis.params import short
+from ...analysis.params import FEW_PARAMS, short
 from ...analysis.shown_scores import metric_texts
 from ...analysis.summary import finite_or_none, throughput
 from ...analysis.timeline import period, run_seconds
@@ -61,6 +61,7 @@ def columns(outcome: Outcome, params: list[str]) -> list[Column]:
     runs = [entry.run for entry in entries]
     durations = _measured((finite_or_none(run_seconds(run)) for run in runs), units.duration)
     rates = _measured((throughput(entry.training) for entry in entries), units.number)
+    chosen = [_param(outcome, name, len(params)) for name in params]
     found = [
         *_scores(outcome),
         *_other_metrics(outcome),
@@ -68,10 +69,11 @@ def columns(outcome: Outcome, params: list[str]) -> list[Column]:
         Column("speed", "Samples/s", rates, names=["samples_per_sec", "throughput"]),
         *_to_target(outcome),
         Column("finding", "Worst finding", list(map(_worst_finding, entries)), "finding", ["finding"]),
-        *(_param(outcome, name, len(params)) for name in params),
+        *chosen[:FEW_PARAMS],
         Column("tags", "Tags", _texts([", ".join(run.labels) for run in runs]), "list", ["tag"]),
         Column("started", "Started (UTC)", [_start(period(run)[0]) for run in runs], "date", ["started", "date"]),
         Column("notes", "Notes", _texts([run.notes or "" for run in runs]), names=["note"]),
+        *chosen[FEW_PARAMS:],
         Column("path", "Path", _texts([run.location for run in runs]), names=["folder"], is_hidden=True),
     ]
     return [column for column in found if any(cell.text for cell in column.cells)]

@@ -16,6 +16,7 @@ TITLE = "Curves"
 _MOST_METRICS = 12
 _MOST_PARTS = 20_000  # each attempt of each run is one, in each metric
 _FIRST_SELECTED = 6
+_MANY_RUNS = 200
 
 
 @dataclass
@@ -56,7 +57,8 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
     def add(name: str, owners: dict[int, str]) -> None:
         places.update(dict.fromkeys(owners.items(), len(metrics)))
         renamed = {index: own for index, own in owners.items() if own != name}
-        metrics.append(Metric(name, payload.add("runs", _parts(entries, owners)), renamed))
+        parts = _parts(entries, owners, keeps_jumps=not metrics or len(owners) <= _MANY_RUNS)
+        metrics.append(Metric(name, payload.add("runs", parts), renamed))
 
     room = _MOST_PARTS
     for name in _by_interest(outcome, common):
@@ -67,7 +69,7 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
         if metrics and room < 0:
             break
         add(name, owners)
-        if len(metrics) >= (_MOST_METRICS if len(entries) <= 200 else _MOST_METRICS // 2):
+        if len(metrics) >= (_MOST_METRICS if len(entries) <= _MANY_RUNS else _MOST_METRICS // 2):
             break
     offered, note = len(metrics), ""
     if len({own for _, own in places}) < len(common):
@@ -121,12 +123,12 @@ def _main_metric(entry: Entry) -> str | None:
     return next((name for name in known if not is_single(run, name)), known[0] if known else None)
 
 
-def _parts(entries: list[Entry], owners: dict[int, str]) -> list[Part]:
+def _parts(entries: list[Entry], owners: dict[int, str], keeps_jumps: bool) -> list[Part]:
     found = [(index, curve) for index, own in owners.items() for curve in curves(entries[index].run, own)]
     parts = [part_of(entries[index].run, curve, index) for index, curve in found]
     shares_an_axis = any(all(axis in part.axes for part in parts) for axis in ("step", "epoch", "time"))
     for part, (_, curve) in zip(parts, found, strict=True):
-        part.low = part.high = None
+        part.low, part.high, part.keeps_jumps = None, None, keeps_jumps
         if not shares_an_axis:
             part.axes["step"] = curve.step
     return parts

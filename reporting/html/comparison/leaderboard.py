@@ -16,7 +16,7 @@ from .summaries import MOST_IN_FULL, RunSummary, summaries
 TITLE = "Leaderboard"
 _MOST_PARAMS = 100
 _MOST_CELLS = 5000  # for the parameters of all runs together
-_LONGEST_NAME = 100
+_LONGEST_NAME = 64
 _LABEL_PARAMS = 4
 
 

@@ -66,7 +66,7 @@ class Overlay {
     const notes = [
       !ticked.length && "Tick runs in the leaderboard to draw them.",
       ticked.length > shown.length && `Showing the first ${shown.length} of ${grouped(ticked.length)} ticked ${shown[0].label ? "groups" : "runs"}.`,
-      lacking && `No ${chosen.name} in ${lacking}: drawn ${drawn[0] === chosen ? "below" : "instead"} is each one's main curve.`,
+      lacking && `No ${chosen.name} was logged by ${lacking}. ${drawn[0] === chosen ? "Below" : "Shown instead"} is the main curve of each.`,
       crowdedOut && `There is no room for that of ${crowdedOut}; a run's summary has it.`,
       empty && `There is no curve for ${empty}.`,
     ];
@@ -121,6 +121,6 @@ class Overlay {
     const drawn = sound.length > 1
       ? { ...slotStyle(slot), pooled: sound.map((run) => [run, this.config.trainings[run] ?? null]), csvCells: [count, label, metric.name] }
       : sound.length && this.runLine(metric, sound[0], slot);
-    return [...(drawn ? [{ ...drawn, label: `${label} (${count})` }] : []), ...apart.map((run) => ({ ...this.runLine(metric, run, slot), dashed: true }))];
+    return [...(drawn ? [{ ...drawn, label: `${label} (${count})` }] : []), ...apart.map((run) => ({ ...this.runLine(metric, run, slot), dashed: true, faint: true }))];
   }
 }

@@ -4,7 +4,7 @@ const DOTS_UP_TO = 30;
 const PIXELS_FOR_A_DOT = 8; // zoomed in so far that each point has this much room, all are marked
 
 function strokeStyle(line) {
-  return { line_color: line.color, line_join: "round", line_dash: line.dashed ? [5, 3] : [] };
+  return { line_color: line.color, line_alpha: line.faint ? 0.45 : 1, line_join: "round", line_dash: line.dashed ? [5, 3] : [] };
 }
 
 // The strokes of one line in one training, one for each attempt, and the glyphs that some of them share.
