@@ -41,6 +41,7 @@ class Aside:
 
 
 NOT_SET = Aside("not set", last=True)
+_ZERO = Aside("0")
 
 
 def is_number(value: Any) -> bool:
@@ -61,8 +62,11 @@ class Scale:
         self._numbers = numbers = sorted({value for value in listed if is_number(value)})
         others = {_aside(value) for value in listed if not is_number(value)}
         # A weight decay of 0 beside 1e-5 to 0.1 must not cost the log scale.
-        if spread and len(numbers) > _MOST_TICKS and numbers[0] == 0 and _crowd_at_the_start(numbers[1:]):
-            others.add(_aside(numbers.pop(0)))
+        starts_at_zero = spread and len(numbers) > _MOST_TICKS and numbers[0] == 0
+        self._is_zero_aside = starts_at_zero and _crowd_at_the_start(numbers[1:])
+        if self._is_zero_aside:
+            others.add(_ZERO)
+            del numbers[0]
         self._lay_out(sorted(others, key=_order))
         self.note = ""  # says what kind of scale it is, unless linear
         if numbers:
@@ -77,8 +81,8 @@ class Scale:
         """In percent. A number beyond the axis is put at its edge."""
         if not is_number(value):
             return self._slots[_aside(value)]
-        if value == 0 and self.log and _aside(0) in self._slots:
-            return self._slots[_aside(0)]
+        if value == 0 and self._is_zero_aside:
+            return self._slots[_ZERO]
         share = (self._warp(value) - self._low) / (self._high - self._low) if self._high > self._low else 0.5
         return round(min(100.0, max(0.0, self._start + self._length * share)), 1)
 
@@ -146,7 +150,7 @@ def _aside(value: Any) -> Aside:
 
 
 def _order(aside: Aside) -> tuple[bool, bool, bool, str]:
-    return aside.is_high, aside.last == aside.is_high, aside.text == "0", aside.text
+    return aside.is_high, aside.last == aside.is_high, aside == _ZERO, aside.text
 
 
 def _crowd_at_the_start(numbers: list[float]) -> bool:

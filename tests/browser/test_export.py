@@ -126,10 +126,10 @@ def test_a_comparisons_figures_save_without_the_filtered_runs(read, folder):
     reader.page.fill("[name=filter]", "lr<0.05")
     reader.settle()
     assert "diverged" not in words(picture(reader, ".figure .menu-button"))
-    parallel = picture(reader, "#parameters .tools-above .menu-button")
+    parallel = picture(reader, "#parameters > .tools-above .menu-button")
     assert {"lr", "act", "val_loss"} <= set(words(parallel))
     assert sum(node.get("d").count("L") == 2 for node in parallel.iter(f"{SVG}path")) == 3
-    assert "lr=0.001, act=relu" in words(picture(reader, "#overlay .menu-button"))
+    assert "fair: lr=0.001, act=relu" in words(picture(reader, "#overlay .menu-button"))
 
 
 def test_the_keyboard_saves_from_a_charts_one_tab_stop(read, folder):

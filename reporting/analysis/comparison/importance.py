@@ -92,9 +92,10 @@ def importance(names: list[str], scored: Scored) -> Importance:
         for name in together:
             effects.append(Effect(name, share, verdict, together[1:] if name == together[0] else together[:1]))
 
-    for place in sorted(clear, key=lambda place: -round(found.shares[place], 9)):
-        add([place, *found.rivals[place]], float(found.shares[place]), "clear")
+    # Rounded, so that equal ones keep their order on any machine.
     shares, strengths = found.shares.round(9).tolist(), found.strengths.round(9).tolist()
+    for place in sorted(clear, key=lambda at: -shares[at]):
+        add([place, *found.rivals[place]], shares[place], "clear")
     for place in sorted(range(len(shares)), key=lambda at: (at not in found.clear, -shares[at], -strengths[at])):
         if rows >= FEWEST_RUNS and math.isfinite(strengths[place]):
             add([place], shares[place], "chance" if can_tell else "too_few")

@@ -63,6 +63,11 @@ def fit(terms: list[Floats], response: Floats) -> Fit:
             best = int(beside.strengths.argmax())
         clear.append(best)
         gains = problem.gains(clear)
+    # A term that only stood in for two later ones is no longer needed.
+    for term in clear[:-1]:
+        others = [one for one in clear if one != term]
+        if not problem.adds(term, others):
+            clear, gains = others, problem.gains(others)
     result = Fit(gains.shares, gains.strengths, clear, {term: problem.rivals(term, clear) for term in clear})
     result.shares[clear] = problem.shares(clear)
     result.limit = gains.limit
@@ -132,9 +137,10 @@ class _Problem:
         strengths = self.gains(others, shuffle=False).strengths
         strongest = np.argsort(-strengths, kind="stable")[: _MOST_RIVALS + 1].tolist()
         candidates = [one for one in strongest if one != term and strengths[one] > _ONE_TEST]
-        return [one for one in candidates if not self._adds(term, [*others, one])]
+        return [one for one in candidates if not self.adds(term, [*others, one])]
 
-    def _adds(self, term: int, taken: list[int]) -> bool:
+    def adds(self, term: int, taken: list[int]) -> bool:
+        """Whether this one term explains more, beside those that are taken, than chance would."""
         (before, left), (after, less) = self._model(taken), self._model([*taken, term])
         degrees, spare = after.shape[1] - before.shape[1], self._rows - before.shape[1]
         if not 0 < degrees < spare or left @ left < _ROUNDING:
