@@ -45,9 +45,14 @@ class Run:
         total_steps: int | None = None,
         tokens_per_sample: float | None = None,
         flops_per_sample: float | None = None,
+        code: bool = True,
+        notes: str | None = None,
+        tags: Iterable[str] = (),
     ) -> None:
         workload = total_steps, tokens_per_sample, flops_per_sample
-        options = Options(name, system, interval, capture_output, start_step, start_epoch, stacks, *workload)
+        options = Options(
+            name, system, interval, capture_output, start_step, start_epoch, stacks, *workload, code, notes, tags
+        )
         checked = take_params(params)
         self._closed = False
         self._session = self._join(as_destination(output_dir), options, checked)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from types import TracebackType
 from typing import Any, Self
@@ -10,7 +10,7 @@ from typing import Any, Self
 from .frameworks.media.spotting import is_media
 from .frameworks.tracker import TrackerRun
 from .goals import Goal
-from .recording.arguments import check_count, check_phase
+from .recording.arguments import Options, check_count, check_phase
 from .recording.destination import OutputDir
 
 _PHASES = {
@@ -53,6 +53,9 @@ class Tracker:
         minimize: bool = False,
         *,
         output_dir: OutputDir | None = None,
+        code: bool = True,
+        notes: str | None = None,
+        tags: Iterable[str] = (),
     ) -> None:
         self.metrics = list(metrics or ())
         if not all(isinstance(getattr(metric, "name", None), str) for metric in self.metrics):
@@ -80,7 +83,7 @@ class Tracker:
         self._settled_best: tuple[float | None, int | None] = (None, None)
         self._latest_is_best = self._goal_settled = False
         self._goal_messages: dict[str, str] = {}
-        self._run = TrackerRun(output_dir, self.rank, run_id, self._settle)
+        self._run = TrackerRun(output_dir, self.rank, run_id, self._settle, Options(code=code, notes=notes, tags=tags))
 
     def start(self) -> None:
         """Starts the clock, and joins the open run if there is one."""

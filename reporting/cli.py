@@ -90,6 +90,9 @@ def _parser() -> argparse.ArgumentParser:
         "--ray", metavar="ADDRESS", nargs="?", const="auto", help="read on a running Ray cluster that sees the folder"
     )
     parser.add_argument("--no-cache", action="store_true", help="neither use nor write the cache of large runs")
+    parser.add_argument(
+        "--no-code", action="store_true", help="leave out scripts, diffs, source lines and captured output"
+    )
     return parser
 
 
@@ -138,7 +141,7 @@ def _options(flags: argparse.Namespace) -> Options:
         raise ReportError("--on-finding needs --watch")
     if flags.on_finding is not None and not flags.on_finding.strip():
         raise ReportError("--on-finding was given an empty command")
-    return Options(flags.metric, flags.direction, flags.target, flags.baseline, checks, flags.ignore)
+    return Options(flags.metric, flags.direction, flags.target, flags.baseline, checks, flags.ignore, not flags.no_code)
 
 
 def _screen() -> Screen:

@@ -10,6 +10,7 @@ from .helpers import ROOT
 
 os.environ.setdefault("KERAS_BACKEND", "torch")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # spinning threads would make small models' step times erratic
+os.environ.setdefault("RUNFOLIO_OFF", "code")  # or each run would hold the changes in this checkout
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
+from ..probes.code.git import recent_pids
 from ..system.cgroups import MIB
 from .group_signals import GroupSignals
 from .relay import Relay
@@ -50,7 +51,8 @@ class Child:
         while not self._ended:
             pid, status, usage = os.wait4(-1, 0)
             self._ended = pid == self._process.pid
-            self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_BYTES / MIB)
+            if self._ended or pid not in recent_pids:
+                self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_BYTES / MIB)
         self._process.returncode = os.waitstatus_to_exitcode(status)
         return self._process.returncode
 

@@ -2,10 +2,16 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
+from ..probes.code.capture import Capture
+from ..probes.code.script import script_of_command
+from ..probes.code.settings import environment_settings, scheduler_job
+from ..probes.code.writer import PATIENCE_AFTER_SIGTERM_SECONDS, PATIENCE_SECONDS, CodeWriter
 from ..probes.output import OutputTail
 from ..probes.provenance import describe_command
+from ..recording.arguments import check_switch
 from ..recording.attempt import Attempt, new_attempt_id
 from ..recording.destination import Folder
 from ..recording.ending import RUNNING
@@ -13,7 +19,8 @@ from ..recording.errors import warn_once
 from ..recording.ranks import COMMANDS_VARIABLE, enclosing_commands, find_placement
 from ..recording.recorder import Recorder
 from ..store.clock import Clock
-from ..store.schema import rank_file
+from ..store.code_paths import CodePaths
+from ..store.schema import CODE, rank_file
 from ..system.election import Election
 from ..system.node import NodeLease
 from ..system.usage import RankUsage
@@ -36,6 +43,7 @@ class CommandRecording:
         self._attempt_id = new_attempt_id()
         self.environment = os.environ | {COMMANDS_VARIABLE: ",".join([*enclosing_commands(), self._attempt_id])}
         self._program = describe_command(command)
+        self._command, self._code = command, CodeWriter()
         self._output = OutputTail()
         self.add_output = self._output.add
         self._attempt: Attempt | None = None
@@ -62,6 +70,8 @@ class CommandRecording:
             recorder.flush()
             recorder.start(lambda: self._tick(attempt))
             self._node = NodeLease(self._folder, self._placement.node, _INTERVAL_SECONDS, "train", includes_self=False)
+            if check_switch("code", True) and not self._placement.rank:
+                self._start_code(attempt)
         except Exception as error:  # the command is running, and must be left to run
             warn_once("command", f"the command cannot be fully recorded in {self._folder.key}: {error}")
 
@@ -80,10 +90,21 @@ class CommandRecording:
                 attempt.recorder.note("output", "tail", excerpt, timestamp=self._ended)
             attempt.set_status(ending_of_command(code, streams), self._ended, peak_memory=round(peak_memory, 1))
             attempt.recorder.flush()
+            patience = PATIENCE_AFTER_SIGTERM_SECONDS if code < 0 else PATIENCE_SECONDS
+            self._code.finish(attempt.recorder, time.monotonic() + patience)
+
+    def _start_code(self, attempt: Attempt) -> None:
+        """The command may use another Python or none, so its packages are not known."""
+        paths = CodePaths.of_this_process()
+        capture = Capture(script_of_command(self._command, paths), paths, is_own_process=False)
+        self._code.add(capture)
+        facts = {"id": capture.id, "job": scheduler_job(), "settings": environment_settings()}
+        attempt.describe(CODE, facts, timestamp=self._started)
 
     def _tick(self, attempt: Attempt) -> None:
         if excerpt := self._output.take():
             attempt.recorder.note("output", "tail", excerpt)
         if self._usage and (usage := self._usage.take()):
             attempt.recorder.note("usage", "process", usage)
+        self._code.write_ready(attempt.recorder)
         attempt.beat()

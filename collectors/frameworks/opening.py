@@ -43,6 +43,7 @@ def join_run(
             if trains:
                 session.begin_training(resumed)
         session.params.add(params)
+        session.notes.add(options, session.attempt)
         if mode == "train":
             session.workload.add(options)
         return session

@@ -20,11 +20,16 @@ class TrackerRun:
     """
 
     def __init__(
-        self, output_dir: OutputDir | None, rank: int, run_id: Any, settle: Callable[[], dict[str, float]]
+        self,
+        output_dir: OutputDir | None,
+        rank: int,
+        run_id: Any,
+        settle: Callable[[], dict[str, float]],
+        options: Options,
     ) -> None:
         self._guard = Guard()
         self._is_guest = output_dir is None
-        self._run_id = run_id
+        self._run_id, self._options = run_id, options
         self._settle = settle
         self._session: Session | None = None
         self._validated_epoch: int | None = None
@@ -32,13 +37,13 @@ class TrackerRun:
         if output_dir is None:
             self.attach()
         else:
-            self._adopt(join_run(self, as_destination(output_dir), Options(), {}, default_rank=rank))
+            self._adopt(join_run(self, as_destination(output_dir), options, {}, default_rank=rank))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_session": None}  # a tracker from a checkpoint keeps its totals, and is no part of a run
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_guard": Guard(), "_validated_epoch": None} | state)  # release 0.1 had neither
+        vars(self).update({"_guard": Guard(), "_validated_epoch": None, "_options": Options()} | state)  # new since 0.1
 
     @guarded(START)
     def attach(self) -> None:
@@ -49,6 +54,7 @@ class TrackerRun:
     def _adopt(self, session: Session) -> None:
         self._session = session
         self._guard.report_to(session.report)
+        session.notes.add(self._options, session.attempt)
         session.describe("tracker", {"run_id": self._run_id})
         if session.loop.owner is None:  # a hook on the same run knows better
             session.loop.begin_training(self, warmup_steps=1, averaging=False)

@@ -3,18 +3,24 @@
 The command line is left as it is here. The outbox masks it, and so learns the secrets in it.
 """
 
+import contextlib
 import functools
 import importlib.metadata
 import os
 import platform
-import subprocess
 import sys
+import time
+from pathlib import Path
 from typing import Any
 
 from ..recording.attempt import Attempt
 from ..recording.probe import Probe
+from ..recording.threads import run_aside
+from .code.git import Git, GitError
 
 _PACKAGES = ["torch", "keras", "tensorflow", "jax", "numpy", "lightning", "transformers", "ray", "optuna", "horovod"]
+_USUAL_GIT_SECONDS = 0.1  # training waits no longer: a later answer is recorded when it comes
+_GIT_SECONDS = 2.0
 
 
 class ProgramProbe(Probe):
@@ -22,11 +28,31 @@ class ProgramProbe(Probe):
 
     records = "the versions, the command line and the commit"
 
+    _owed: tuple[Attempt, float] | None = None  # the attempt that has yet to learn its commit, and when it began
+    _answer: list[str | None]
+
     def begin_attempt(self, attempt: Attempt) -> None:
-        attempt.describe("program", describe_program())
+        answer = self._answer = []
+        run_aside(lambda: answer.append(_commit_of_program()), _USUAL_GIT_SECONDS)
+        commit = answer[:1]
+        self._owed = None if commit else (attempt, attempt.recorder.clock.now())
+        attempt.describe("program", describe_program(commit[0] if commit else None))
+
+    def read(self, attempt: Attempt, final: bool) -> None:
+        if self._answer and (owed := self._owed):
+            self._owed = None
+            attempt.describe("program", describe_program(self._answer[0]), timestamp=owed[1])
+
+    def stop(self) -> None:
+        if owed := self._owed:
+            attempt, began = owed
+            while not self._answer and attempt.recorder.clock.now() < began + _GIT_SECONDS + _USUAL_GIT_SECONDS:
+                time.sleep(0.01)
+            self.read(attempt, final=True)
+            attempt.recorder.flush()
 
 
-def describe_program() -> dict[str, Any]:
+def describe_program(commit: str | None) -> dict[str, Any]:
     """For the program that this process runs."""
     versions = {"python": platform.python_version(), "runfolio": _own_version()}
     for name in _PACKAGES:
@@ -34,8 +60,6 @@ def describe_program() -> dict[str, Any]:
             versions[name] = str(version)
     if cuda := getattr(sys.modules.get("torch.version"), "cuda", None):
         versions["cuda"] = str(cuda)
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    commit = git_commit(os.path.dirname(script or "") or ".") or git_commit(".")
     return {"versions": versions, "command": [str(part) for part in sys.argv], "git_commit": commit}
 
 
@@ -52,12 +76,16 @@ def _own_version() -> str:
         return "unknown"
 
 
-def git_commit(folder: str) -> str | None:
-    """The commit that is checked out in the folder, if it is in a git repository."""
-    try:
-        result = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=2
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return result.stdout.decode(errors="replace").strip() if result.returncode == 0 else None
+def _commit_of_program() -> str | None:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return git_commit(os.path.dirname(script or "") or ".", ".")
+
+
+def git_commit(*folders: str) -> str | None:
+    """The commit that is checked out in the first of the folders that is in a git repository."""
+    deadline = time.monotonic() + _GIT_SECONDS
+    for folder in dict.fromkeys(folders):
+        with contextlib.suppress(GitError):
+            git = Git(Path(folder), deadline - time.monotonic())
+            return git.output("rev-parse", "HEAD").decode(errors="replace").strip()
+    return None

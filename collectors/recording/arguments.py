@@ -5,8 +5,12 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+MAX_NOTES_CHARS = 10_000
+MAX_TAGS = 100
+MAX_TAG_CHARS = 200
 
 
 @dataclasses.dataclass
@@ -23,6 +27,9 @@ class Options:
     total_steps: int | None = None
     tokens_per_sample: float | None = None
     flops_per_sample: float | None = None
+    code: bool = True
+    notes: str | None = None
+    tags: Iterable[str] = ()
 
     def __post_init__(self) -> None:
         if self.name is not None and not isinstance(self.name, str):
@@ -34,6 +41,8 @@ class Options:
         self.total_steps = None if self.total_steps is None else check_count("total_steps", self.total_steps, 1)
         self.tokens_per_sample = check_amount("tokens_per_sample", self.tokens_per_sample)
         self.flops_per_sample = check_amount("flops_per_sample", self.flops_per_sample)
+        self.code = check_switch("code", self.code)
+        self.notes, self.tags = check_notes(self.notes), check_tags(self.tags)
 
 
 @contextlib.contextmanager
@@ -54,6 +63,31 @@ def check_switch(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return value and name not in (part.strip() for part in os.environ.get("RUNFOLIO_OFF", "").split(","))
+
+
+def check_notes(value: Any) -> str | None:
+    """The text, or None if there is none."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"notes must be text, not {type(value).__name__}")
+    if value and len(value) > MAX_NOTES_CHARS:
+        raise ValueError(f"notes may have {MAX_NOTES_CHARS:,} characters, not {len(value):,}")
+    return (value or "").strip() or None
+
+
+def check_tags(value: Any) -> tuple[str, ...]:
+    """The tags without repeats. One text is one tag, and not its letters."""
+    if value is None or isinstance(value, str):
+        value = [value or ""]
+    if not isinstance(value, Iterable) or isinstance(value, Mapping):
+        raise TypeError(f"tags must be a list of texts, not {type(value).__name__}")
+    tags = list(value)
+    for tag in tags:
+        if not isinstance(tag, str):
+            raise TypeError(f"each of tags must be text, not {tag!r}")
+    if len(tags) > MAX_TAGS or any(len(tag) > MAX_TAG_CHARS for tag in tags):
+        raise ValueError(f"there may be {MAX_TAGS} tags of {MAX_TAG_CHARS} characters; longer text belongs in notes")
+    in_order = sorted(tags) if isinstance(value, set | frozenset) else tags
+    return tuple(dict.fromkeys(tag.strip() for tag in in_order if tag.strip()))
 
 
 def check_count(name: str, value: Any, minimum: int = 0) -> int:

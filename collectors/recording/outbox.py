@@ -14,7 +14,7 @@ import orjson
 from ..store.clock import Clock
 from ..store.encoding import LimitError, dumps, untagged
 from ..store.packer import Packer, is_young, packable_cells
-from ..store.schema import Record
+from ..store.schema import CODE, Record
 from ..store.secrets import Masker, mask_record
 from .destination import Destination
 from .errors import warn_once
@@ -152,10 +152,10 @@ class Outbox:
         )
 
     def _mask_provenance_again(self) -> None:
-        """The command line comes before the parameters, which may tell that one of its arguments is a secret."""
+        """The command line and the code come before the parameters, which may tell that they hold a secret."""
         with self._lock:
             for key, line in list(self._identity.items()):
-                if key[0] != "provenance":
+                if key[0] not in ("provenance", CODE):
                     continue
                 masked = dumps(mask_record(untagged(orjson.loads(line)), self._masker))
                 if masked == line:

@@ -12,6 +12,7 @@ from .cells import TakeValues
 from .destination import Destination
 from .ending import FINISHED, RUNNING, TERMINATED, Ending, child_was_terminated, ending_of, last_uncaught
 from .errors import forget_warnings
+from .notes import Notes
 from .params import Params
 from .probe import Probe
 from .ranks import find_placement, has_process_group
@@ -66,6 +67,7 @@ class Session:
         self.attempt = Attempt(recorder, placement, name=options.name)
         self.params = Params(recorder, placement.world_size)
         self.workload = Workload(options)
+        self.notes = Notes()
         self.holders: list[Holder] = []
         self.mode = "train"
         self.got_sigterm = False

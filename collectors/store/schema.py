@@ -29,6 +29,8 @@ MAX_CLASSES = 5000  # of a confusion matrix
 # Names of provenance records.
 MODEL_CONFIG = "model_config"  # also the parameter that it is read as
 ARGUMENTS = "arguments"
+CODE = "code"  # also the type of the records that it refers to
+NOTES = "notes"
 
 
 class StoreError(ValueError):

@@ -28,7 +28,7 @@ def waits_for_other_ranks(stack: Stack) -> bool:
     below = below_own_line(stack)
     if below:
         return any(_COLLECTIVE_FILES.match(frame.file) for frame in below[-3:])
-    return bool(stack and _COLLECTIVE_CALLS.search(stack[-1].source or ""))
+    return bool(stack and _COLLECTIVE_CALLS.search(stack[-1].text))
 
 
 def collective_name(stack: Stack) -> str:

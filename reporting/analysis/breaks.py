@@ -107,7 +107,7 @@ def winds_up(stack: Stack) -> bool:
         or waits_for_other_ranks(stack)
         or {name for name in called if not name.startswith("<")} - sys.stdlib_module_names
         or any(frame.function == "_call_impl" for frame in stack)
-        or _WINDS_UP.search(" ".join([*names, (line.source or "").partition("#")[0] if line else ""]))
+        or _WINDS_UP.search(" ".join([*names, line.text.partition("#")[0] if line else ""]))
     )
 
 

@@ -30,6 +30,7 @@ class Page:
 
     target: Target | None = None
     warnings: list[str] = field(default_factory=list)
+    code_notice: str = ""  # says that the page holds code
     payload: Payload = field(default_factory=Payload)
     links: dict[Evidence, str] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)  # a sentence for each section that raised
@@ -44,7 +45,7 @@ class Page:
             bodies.insert(0, Markup(html))
             if section_id:
                 navigation.insert(0, (section_id, module.TITLE))
-        header["live"] = banner(refresh)
+        header |= {"live": banner(refresh), "code_notice": self.code_notice}
         series = self.payload.encoded
         self.html = render("page.html", sections=bodies, navigation=navigation, series=series, **assets(), **header)
 

@@ -13,6 +13,12 @@ class Frame(NamedTuple):
     function: str
     line: int  # 0 in samples of a library
     source: str | None  # None in a library, and empty where the user's file could not be read
+    withheld: str = ""  # the source, where --no-code has emptied that
+
+    @property
+    def text(self) -> str:
+        """The source line, for an analysis to judge by. What is shown is `source`."""
+        return self.source or self.withheld
 
     @property
     def is_own(self) -> bool:

@@ -5,13 +5,14 @@ import functools
 import re
 from typing import Any
 
-from collectors.store.schema import OUTPUT_TAIL_CHARS
+from collectors.store.schema import CODE, OUTPUT_TAIL_CHARS
 from collectors.store.secrets import Masker, mask_rows
 
 from ..model.layers import distinct
 from ..model.media import ConfusionMatrix, Table, with_pictures
 from ..model.run_data import RunData, Worker
-from ..model.stacks import Frame, Snapshot, Stack
+from ..model.stacks import Frame, Stack
+from ..model.workers import change_stacks
 
 _CUT_LINE = re.compile(r"\A(?:[^\r\n]{1,500}+(?=[\r\n])|\S{1,200}+(?=\s))")
 
@@ -38,6 +39,8 @@ def _mask_run(run: RunData, masker: Masker) -> None:
         training.params, training.texts = masker.mask(training.params), _mask_texts(training.texts, masker)
         training.name, training.error = masker.mask(training.name), masker.mask(training.error)
     run.texts = _mask_texts(run.texts, masker)
+    if run.notes or run.labels:
+        run.notes, run.labels = masker.mask(run.notes), [masker.mask(label) for label in run.labels]
     run.name, run.error = masker.mask(run.name), masker.mask(run.error)
     run.location = masker.mask(run.location)
     run.warnings = [masker.mask(warning) for warning in run.warnings]
@@ -82,26 +85,19 @@ def _mask_stacks(workers: list[Worker], masker: Masker) -> None:
     def stack(frames: Stack) -> Stack:
         return tuple(map(frame, frames))
 
-    def snapshot(one: Snapshot) -> Snapshot:
-        threads, loaders = ([(masker.mask(name), stack(its)) for name, its in to] for to in (one.threads, one.loaders))
-        return dataclasses.replace(one, stack=stack(one.stack), threads=threads, loaders=loaders)
-
     for worker in workers:
-        worker.windows = [
-            dataclasses.replace(window, samples=[one._replace(stack=stack(one.stack)) for one in window.samples])
-            for window in worker.windows
-        ]
-        worker.pauses = [dataclasses.replace(pause, stack=stack(pause.stack)) for pause in worker.pauses]
-        worker.snapshots = list(map(snapshot, worker.snapshots))
-        if worker.standstill and worker.standstill.snapshot:
-            worker.standstill = dataclasses.replace(worker.standstill, snapshot=snapshot(worker.standstill.snapshot))
+        change_stacks(worker, stack, masker.mask)
 
 
 def _mask_worker(worker: Worker, masker: Masker) -> None:
     # Fields are replaced and never changed in place: a reader that watches a run keeps the originals.
     worker.provenance = {
-        name: facts if name == "objective" else masker.mask(facts) for name, facts in worker.provenance.items()
+        name: facts if name == "objective" else masker.mask(facts)
+        for name, facts in worker.provenance.items()
+        if name != CODE  # `worker.code` has it
     }
+    if (code := worker.code) and masker.learned:  # it was masked as it was recorded, but by one rank alone
+        worker.code = dataclasses.replace(code, text=masker.mask_known(code.text), diff=masker.mask_known(code.diff))
     worker.reason, worker.error = masker.mask(worker.reason), masker.mask(worker.error)
     worker.where = masker.mask(worker.where)
     if worker.goal:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ..model.errors import ColumnError, ReportError
 from ..model.run_data import RunData
+from ..model.withholding import withhold_code
 from ..readers.large.reader import LargeReader, Reading
 from ..readers.loader import Loader, PathLike
 from .comparison import ComparisonReport
@@ -51,6 +52,8 @@ def report_on(
     paths: list[Path], runs: list[RunData], baselines: list[RunData], options: Options, problems: list[str]
 ) -> Report:
     """The report on runs that have been read from the paths. `problems` are about what could not be."""
+    for run in () if options.code else (*runs, *baselines):
+        withhold_code(run)
     title = paths[0].resolve().name if len(paths) == 1 else "Comparison"
     if options.baseline is not None:
         title = f"{title} against {options.baseline.resolve().name}"
@@ -70,14 +73,18 @@ def report_path(paths: list[Path], output: PathLike | None) -> Path:
     return (paths[0] if paths[0].is_dir() else paths[0].parent) / "report.html"
 
 
-def create_report(folder: PathLike | Iterable[PathLike], output: PathLike | None = None) -> Path:
+def create_report(folder: PathLike | Iterable[PathLike], output: PathLike | None = None, *, code: bool = True) -> Path:
     """Writes `report.html` into the folder, or to `output`, and returns its path.
 
     A folder of runs gives a comparison, and so does a list of folders, which is written to the working directory.
+    `code=False` leaves scripts, diffs, source lines and captured output out of it.
     """
+    if not isinstance(code, bool):
+        raise ReportError(f"code must be True or False, not {code!r}")
+    options = Options(code=code)
     paths = [Path(folder)] if isinstance(folder, str | os.PathLike) else [Path(one) for one in folder]
     # Other processes would have to fork the caller's, which may be a training, or import its script again.
-    page = with_large_reader(Reading(jobs=1), lambda large: build_report(Loader(large=large), paths, Options()).html())
+    page = with_large_reader(Reading(jobs=1), lambda large: build_report(Loader(large=large), paths, options).html())
     path = report_path(paths, output)
     write_atomically(path, page, "-o")
     return path

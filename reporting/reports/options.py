@@ -16,3 +16,4 @@ class Options:
     baseline: Path | None = None
     checks: list[Check] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)  # kinds of finding
+    code: bool = True  # False for --no-code

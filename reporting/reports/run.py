@@ -6,6 +6,7 @@ from typing import Any
 from ..analysis.all_clear import all_clear
 from ..analysis.breakdown import phase_seconds
 from ..analysis.findings.finding import Finding
+from ..analysis.held_code import code_notice
 from ..analysis.learning import Score, adopt_best_training, default_metric, score
 from ..analysis.nodes import node_summaries
 from ..analysis.pace import pace
@@ -21,6 +22,7 @@ from ..html.live import NEVER
 from ..html.run import run_page
 from ..model.names import resolve
 from ..model.run_data import RunData
+from ..terminal.parts import sentences
 from ..terminal.run import run_view
 from ..terminal.text import Layout, Line
 from .options import Options
@@ -73,6 +75,9 @@ class RunReport:
             "trainings": training_summaries(run),
             "best_training": best_training_number(run),
             "params": run.params,
+            "notes": run.notes,
+            "tags": run.labels,
+            "code": run.code,
             "metrics": {name: _score_numbers(score(run, name)) for name in run.traces},
             "findings": list(map(finding_numbers, findings(run))),
             "all_clear": all_clear(run, len(self._page_faults)),
@@ -91,7 +96,8 @@ class RunReport:
 
     def view(self, layout: Layout) -> list[Line]:
         """What the terminal shows."""
-        return run_view(self.run, self.target, self.faults + self.run.warnings, len(self._page_faults), layout)
+        lines = run_view(self.run, self.target, self.faults + self.run.warnings, len(self._page_faults), layout)
+        return lines + sentences(code_notice(self.run))
 
     def lines(self) -> list[str]:
         """The terminal's view as plain text."""

@@ -122,7 +122,8 @@ class Watch:
             return report_on(self._paths, runs, baselines, self._options, problems)
         except ReportError as error:
             # The metric that was asked for may not have been logged yet, and a hang before then must still be told.
-            report = report_on(self._paths, runs, baselines, Options(ignore=self._options.ignore), problems)
+            plain = Options(ignore=self._options.ignore, code=self._options.code)
+            report = report_on(self._paths, runs, baselines, plain, problems)
             if is_final:
                 self._tell(report)
                 self._publisher.write(report)

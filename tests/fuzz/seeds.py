@@ -26,12 +26,19 @@ VERSION = _record("version", "runfolio", {"format": 1})
 def rank_records(rank: int, status: str = "finished") -> Rows:
     placement = {"rank": rank, "world_size": 2, "node": "n", "launch": "l", "restart": 0, "name": None, "within": ["c"]}
     program = {"versions": {"python": "3.11"}, "command": ["train.py", "-v"], "git_commit": "abc"}
+    diff = "diff --git a/train.py b/train.py\n--- a/train.py\n+++ b/train.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
+    changes = {"id": "c", "commit": "abc", "dirty": True, "diff": diff, "left_out": ["b"], "file_digests": {"m": "1"}}
     rows = [
         _record("attempt", "start", placement | {"process": {"host": "elsewhere", "pid": 1, "started": 1.0}}),
         _record("provenance", "program", program),
         _record("provenance", "model", {"class": "Net", "parameters": 10, "optimizer": "SGD"}),
         _record("provenance", "objective", {"metric": "loss", "direction": "min"}),
         _record("provenance", "gpus", {"used": ["GPU-a"]}),
+        _record("provenance", "notes", {"notes": ["a note"], "tags": ["a tag"]}),
+        _record("provenance", "code", {"id": "c", "job": "Slurm 1", "settings": {"torch threads": 2}}),
+        _record("code", "script", {"id": "c", "name": "train.py", "text": "x = 2\n", "changed_late": ["train.py"]}),
+        _record("code", "packages", {"id": "c", "list": "numpy==2.0\ntorch==2.3"}),
+        _record("code", "changes", changes),
         _record("param", "params", {"lr": 0.1, "seed": 1, "batch_size": 8, "num_replicas": 2, "net": {"depth": [1]}}),
         _record("tag", "note", {"by": "me"}),
         _record("status", "running", {"status": "running"}),

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,17 @@ _PRUNING = "which trials were pruned"
 class TuneCallback(Callback):
     """Records each trial's config, results and ending in its own sub-folder of `output_dir`."""
 
-    def __init__(self, output_dir: str | os.PathLike[str]) -> None:
+    def __init__(
+        self,
+        output_dir: str | os.PathLike[str],
+        *,
+        code: bool = True,
+        notes: str | None = None,
+        tags: Iterable[str] = (),
+    ) -> None:
         if not isinstance(output_dir, str | os.PathLike):
             raise TypeError(f"output_dir must be the path of a folder, not {type(output_dir).__name__}")
+        self._options = Options(system=False, code=code, notes=notes, tags=tags)
         self._root = Path(Folder(output_dir).key)
         self._runs: dict[str, _TrialRun] = {}
         self._experiment: Experiment | None = None
@@ -41,7 +50,7 @@ class TuneCallback(Callback):
         return vars(self) | {"_runs": {}, "_experiment": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"_guard": Guard()} | state)  # release 0.1 had none
+        self.__dict__.update({"_guard": Guard(), "_options": Options(system=False)} | state)  # new since 0.1
 
     def setup(self, *args: Any, **info: Any) -> None:
         self._guard.restart()
@@ -108,7 +117,7 @@ class TuneCallback(Callback):
         if trial.trial_id not in self._runs:
             metric, direction = self._objective()
             try:
-                run = _TrialRun(self._root / f"trial_{trial.trial_id}")
+                run = _TrialRun(self._root / f"trial_{trial.trial_id}", self._options)
             except OSError as error:
                 warn_once((self._root, "trial"), f"a trial is not being recorded: {error}")
                 return None
@@ -131,8 +140,8 @@ class TuneCallback(Callback):
 class _TrialRun:
     """Holds a trial's run open on the driver."""
 
-    def __init__(self, path: Path) -> None:
-        self.session = join_run(self, _TrialFolder(path), Options(system=False), {})
+    def __init__(self, path: Path, options: Options) -> None:
+        self.session = join_run(self, _TrialFolder(path), options, {})
 
     def _end(self, ending: Ending) -> None:
         release(self.session, self, ending)

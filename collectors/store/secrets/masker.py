@@ -56,6 +56,11 @@ class Masker:
             text, [(max(0, start - len(before)), end - len(before)) for start, end in spans if end > len(before)]
         )
 
+    def mask_known(self, text: str) -> str:
+        """Masks only the secrets that have been met, which is quick. It is for text that has been masked before."""
+        spans = self.known_spans(text)
+        return _hidden(text, spans) if spans else text
+
     def settled(self, masking: Callable[[], T]) -> T:
         """Masks again if that met a new secret, which may also be in the part that came before it."""
         learned = self.learned
@@ -69,7 +74,7 @@ class Masker:
             for secret in found:
                 # These were not masked anywhere, so a key file's path or a default like "postgres" can stay.
                 if not secret.startswith("/") and not (secret.isalpha() and secret.islower()):
-                    self._learn(secret)
+                    self.learn(secret)
 
     def _value(self, value: Any, name: str, secret: bool, is_metric: bool) -> Any:
         """`name` is the path to the value, and `secret` says that it lies inside a secret."""
@@ -118,7 +123,7 @@ class Masker:
     def _text(self, text: str, secret: bool) -> str:
         spans = self._spans(text)  # even under a secret name: the token in "Bearer ..." may turn up alone
         if secret and text:
-            self._learn(text)
+            self.learn(text)
             return MASK
         return _hidden(text, spans) if spans else text
 
@@ -126,16 +131,21 @@ class Masker:
         spans = []
         for whole, (start, end) in [*find_assignments(text), *((span, span) for span in find_shapes(text))]:
             spans.append(whole)
-            self._learn(text[start:end])
-        if len(text) >= _SHORTEST_KNOWN:
-            for known in list(self._known):
-                start = text.find(known)
-                while start >= 0:
-                    spans.append((start, start + len(known)))
-                    start = text.find(known, start + len(known))
+            self.learn(text[start:end])
+        return spans + self.known_spans(text)
+
+    def known_spans(self, text: str) -> list[Span]:
+        """Where the text holds a secret that has been met."""
+        spans = []
+        for known in list(self._known) if len(text) >= _SHORTEST_KNOWN else ():
+            start = text.find(known)
+            while start >= 0:
+                spans.append((start, start + len(known)))
+                start = text.find(known, start + len(known))
         return spans
 
-    def _learn(self, secret: str) -> None:
+    def learn(self, secret: str) -> None:
+        """Masks this value wherever it appears from now on, unless it is too short or a placeholder."""
         secret = secret.strip()
         if secret in self._known or not _SHORTEST_KNOWN <= len(secret) <= _LONGEST_KNOWN:
             return

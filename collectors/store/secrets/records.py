@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..schema import Record
+from ..schema import CODE, Record
 from .masker import Masker
 from .names import is_secret
 
@@ -34,6 +34,9 @@ def mask_record(record: Record, masker: Masker) -> Record:
     elif kind == "output":
         masked = dict(data)
         masked["text"] = masker.mask_after(masked.pop("before", ""), data["text"])
+    elif kind == CODE:  # masked as source when it was gathered, but without the secrets among this run's parameters
+        masked = data | {key: masker.mask_known(data[key]) for key in ("text", "diff") if key in data}
+        masked["left_out"] = masker.mask(data.get("left_out", []))
     elif kind in _TEXT_FIELDS:
         masked = data | masker.mask({field: data[field] for field in _TEXT_FIELDS[kind] if field in data})
     else:

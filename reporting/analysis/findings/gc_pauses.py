@@ -26,7 +26,7 @@ def check(run: RunData) -> list[Finding]:
     seconds, collections = max(by_rank.values(), key=lambda found: found[0])
     most = next((one for one in by_line(collections) if one.line and one.seconds >= ONE_LINE * seconds), None)
     line = most.line if most else None
-    if line and "collect(" in (line.source or ""):
+    if line and "collect(" in line.text:
         advice = "Call gc.collect() far less often, or not at all."
     else:
         advice = (

@@ -109,7 +109,7 @@ def _in_pauses(workers: list[Worker], one: LineTime) -> float:
 
 def _is_aside(one: LineTime, phase: str, on_gpu: bool) -> bool:
     """Whether the line is shown to be no arithmetic. One that only calls into C could be a product of matrices."""
-    source = (one.line.source or "") if one.line else ""
+    source = one.line.text if one.line else ""
     called = [sampled for sampled in one.samples if _calls_other_library(sampled)]
     if sum(sampled.seconds for sampled in called) >= MOSTLY * one.seconds:
         return True
@@ -130,11 +130,11 @@ def _is_aside(one: LineTime, phase: str, on_gpu: bool) -> bool:
 def _is_among_arithmetic(one: LineTime, samples: list[Sampled]) -> bool:
     """Small arrays are computed with Python's lock held, so only its neighbours tell such a line from pure Python."""
     line = one.line
-    if line is None or not _OPERATOR.search(line.source or "") or any(map(_calls_other_library, one.samples)):
+    if line is None or not _OPERATOR.search(line.text) or any(map(_calls_other_library, one.samples)):
         return False
     lines = (other.line for other in by_line(samples) if other.line)
     return any(
-        other[:2] == line[:2] and abs(other.line - line.line) <= NEARBY and _ARITHMETIC.search(other.source or "")
+        other[:2] == line[:2] and abs(other.line - line.line) <= NEARBY and _ARITHMETIC.search(other.text)
         for other in lines
     )
 

@@ -2,6 +2,7 @@
 
 from types import ModuleType
 
+from ...analysis.held_code import code_notice
 from ...analysis.summary import summarise
 from ...analysis.target import Target
 from ...model.run_data import RunData
@@ -10,12 +11,14 @@ from ..page import Page
 from . import (
     attempts,
     close_ups,
+    code,
     ending,
     headline,
     layers,
     learning,
     lines,
     nodes,
+    notes,
     parameters,
     samples,
     threads,
@@ -27,6 +30,7 @@ from . import (
 # From the top of the page to its bottom.
 SECTIONS: list[ModuleType] = [
     ending,
+    notes,
     headline,
     verdict,
     close_ups,
@@ -39,13 +43,14 @@ SECTIONS: list[ModuleType] = [
     lines,
     attempts,
     nodes,
+    code,
     parameters,
 ]
 
 
 def run_page(run: RunData, target: Target | None = None, refresh: float | None = None) -> Page:
     """Builds a run's page. With `refresh`, the open page reloads itself after that many seconds."""
-    page = Page(target, run.warnings)
+    page = Page(target, run.warnings, code_notice(run))
     subtitle = " · ".join(header_facts(run, summarise(run)))
     page.fill(SECTIONS, run, title=run.name, status=run.status, subtitle=subtitle, refresh=refresh)
     return page

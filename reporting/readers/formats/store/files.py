@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from collectors.store.reader import LegacyRecord, StoreReader
-from collectors.store.schema import Record, unwritten_file
+from collectors.store.schema import CODE, Record, unwritten_file
 
 from ....model import units
 from ...parsing.columns import MALFORMED
 from ...parsing.growing import Column
+from .code import CodeLog
 from .merging import join, like_records
 from .repeats import FEWEST_LINES, Repeats
 from .worker_log import WorkerLog
@@ -129,6 +130,7 @@ class RankFile(StoreFile):
         self.rank = rank
         self.param_records: list[tuple[WorkerLog | None, dict[str, Any]]] = []  # None for a client's
         self.workers: dict[str, WorkerLog] = {}
+        self.code = CodeLog()
         self._latest: WorkerLog | None = None
 
     @property
@@ -167,6 +169,8 @@ class RankFile(StoreFile):
             name, data = str(record["name"]), record["data"]
             given = data if name == "params" and isinstance(data, dict) else {name: data}
             self._add_params(self.workers.get(str(record.get("attempt"))), given)
+        elif record["type"] == CODE:
+            self.code.add(record)
         elif record["type"] != "version":
             log = self._worker_of(record)
             log.add(record)

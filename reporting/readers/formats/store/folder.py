@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from collectors.store.schema import NODE_FILE, RANK_FILE, StoreError
+from collectors.store.schema import NODE_FILE, RANK_FILE, StoreError, rank_file
 
 from ....model import units
 from ....model.errors import NothingToRead, ReportError
@@ -15,6 +15,7 @@ from ....model.run_data import RunData, StepTimes, Trace, Training
 from ....model.scratch import Scratch
 from ....model.units import MIB
 from .attempts import Attempt, Ranks, align, follow_moves
+from .code import add_code, add_notes
 from .commands import join_commands
 from .endings import set_status
 from .evaluations import mark_evaluations, set_evaluations_apart
@@ -22,6 +23,7 @@ from .files import OnProgress, RankFile, StoreFile
 from .media import describe_absent_pictures
 from .node_file import NodeFile
 from .nodes import add_nodes, add_rank_usage, describe_missing_nodes
+from .objective import add_objective
 from .params import add_model_configs, merge_params
 from .trainings import number_trainings
 from .values import metric_names
@@ -53,8 +55,12 @@ class StoreFolder:
         run.warnings += _describe_unrecorded(files) + describe_missing_nodes(run)
         mark_evaluations(run, trainings)
         set_evaluations_apart(run, trainings)
+        add_objective(run)
         set_status(run, trainings)
         add_model_configs(run.workers, trainings)
+        add_notes(run)
+        if first := next((file for file in rank_files if file.path.name == rank_file(0)), None):
+            add_code(run, first.code)
         run.params, run.first_step = trainings[-1].params, _first_step(run, trainings[-1].params)
         names = {training.name for training in trainings} - {""}
         run.name = names.pop() if len(names) == 1 else name
@@ -160,9 +166,6 @@ def _add_workers(
                     f"attempt {number} changed {units.listing(worker.changed_params)}; its parameters are shown, "
                     "and if it began again from the first step, earlier attempts do not count towards the best"
                 )
-            if objective := worker.provenance.get("objective"):
-                metric, direction = objective.get("metric"), objective.get("direction")
-                run.objective = (str(metric) if metric else None, direction if direction in ("min", "max") else None)
     for node, logs in on_node.items():
         add_rank_usage(run, node, logs)
 
