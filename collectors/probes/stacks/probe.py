@@ -68,7 +68,7 @@ class StackProbe(Probe):
         self._sampler = Sampler(lambda: self._loop.thread, self._period, self._on_sample, self._on_error)
         loaders.listen(self)
         if not Watchdog.is_taken() and (path := self._recorder.destination.local_path(stacks_file(attempt.id))):
-            self._watchdog = Watchdog(path, self._names.paths, self._sampler.native_id)
+            self._watchdog = Watchdog(path, self._names.paths)
             self._watchdog.tidy(self._loop.thread)
 
     def on_sigterm(self) -> None:

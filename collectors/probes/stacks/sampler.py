@@ -59,11 +59,6 @@ class Sampler:
         self._thread = threading.Thread(target=self._work, name="runfolio-stacks", daemon=True)
         self._thread.start()
 
-    @property
-    def native_id(self) -> int | None:
-        """The system's number for the sampling thread."""
-        return self._thread.native_id
-
     def stop(self) -> None:
         """Ends the thread."""
         self._running.release()
