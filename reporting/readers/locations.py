@@ -1,4 +1,4 @@
-"""Where each run lies, in terms of the paths that were asked for, so that a report tells nothing else of the machine."""
+"""Where each run lies, in terms of the paths that were asked for: a report need not tell more."""
 
 import os
 from pathlib import Path

@@ -1,13 +1,14 @@
 """The curves of a comparison: groups, and runs that log different metrics."""
 
 import math
+import statistics
 
 from reporting.cli import main
 
 from ..reporting.runs import record
 from ..reporting.stores import Job, write
 from .test_comparison import drawn, listed
-from .test_export import picture, words
+from .test_export import copied, picture, rows, words
 
 
 def headings(reader):
@@ -76,6 +77,30 @@ def test_any_parameter_groups_and_one_with_many_values_in_ranges(read, folder):
     reader.page.select_option("[name=group]", label="lr")
     reader.settle()
     assert drawn(reader) == [f"lr {low} to {low + 2} (mean of 3)" for low in range(1, 18, 3)]
+
+
+def test_groups_of_a_long_table_start_folded_and_are_copied_whole(read, folder):
+    for index in range(102):
+        write(folder / f"run-{index}", Job("a", 0, [index], {"act": ["relu", "gelu"][index % 2]}))
+    reader = read(folder)
+    reader.page.select_option("[name=group]", label="act")
+    assert headings(reader) == ["act=relu", "act=gelu"] and not listed(reader)
+    reader.page.click(".group >> text=act=gelu")
+    assert listed(reader) == [f"run-{index}" for index in range(1, 102, 2)]
+    assert [row[1] for row in rows(copied(reader, "#leaderboard", "CSV"))[1:]] == [
+        f"run-{index}" for first in (0, 1) for index in range(first, 102, 2)
+    ]
+
+
+def test_the_mean_of_thinned_curves_does_not_follow_their_extremes(read, folder):
+    for index in range(2):
+        (folder / str(index)).mkdir(parents=True)
+        lines = (f"{step},{101 if step % 100 == 50 else 1}" for step in range(400_000))
+        (folder / str(index) / "log.csv").write_text("\n".join(["step,val_loss", *lines]))
+    reader = read(folder)
+    reader.go_to("group=status")
+    assert "thinned curves" in reader.text("#overlay")
+    assert statistics.mean(reader.line("status=unknown (mean of 2)", "#overlay")["y"]) < 15
 
 
 def test_a_run_without_the_chosen_metric_shows_its_main_curve(read, folder):

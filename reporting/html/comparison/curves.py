@@ -91,7 +91,7 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
         main=[places.get((index, own)) for index, own in enumerate(mains)],
         labels=outcome.labels(),
         diverged=[index for index, entry in enumerate(entries) if entry.diverged],
-        trainings={index: own.number for index, entry in enumerate(entries) if (own := entry.training.training)},
+        trainings={index: one.number for index, entry in enumerate(entries) if (one := entry.training.training)},
         initial=_initial(outcome, drawable),
         note=note,
     )

@@ -87,6 +87,14 @@ class Board {
         this.list();
       });
     }
+    table.body.parentElement.allRows = () => (this.inGroups ? this.groups.listed().flatMap(({ rows }) => rows) : table.listed()).map((row) => row.node);
+    table.body.addEventListener("click", ({ target }) => {
+      const group = target.closest("button")?.group;
+      if (!group) return;
+      group.wasOpened = !group.isOpen;
+      this.list(true);
+      group.button.focus({ preventScroll: true });
+    });
     table.scroller.addEventListener("change", ({ target: box }) => {
       if (box === this.allBox) {
         const listed = box.checked ? table.listed().slice(0, this.inGroups ? Infinity : MOST_OVERLAID) : [];
@@ -112,8 +120,8 @@ class Board {
     this.hint.hidden = !this.hint.textContent;
   }
 
-  list() {
-    this.table.list(this.inGroups ? this.groups.lines() : this.table.listed().map((row) => row.node));
+  list(keepsPlace = false) {
+    this.table.list(this.inGroups ? this.groups.lines() : this.table.listed().map((row) => row.node), keepsPlace);
     this.showTicks();
   }
 

@@ -66,11 +66,13 @@ class RunGroups {
     return this.table.sorted ? listed : listed.sort((a, b) => badness(a) - badness(b) || 0);
   }
 
-  // The table's lines: each group's heading, and then its rows.
+  // The table's lines: each group's heading, and then its rows. In a long table they start folded, so that all groups show.
   lines() {
     const listed = this.listed();
+    const isShort = listed.length === 1 || this.table.listed().length <= ROWS_AT_A_TIME;
+    for (const { group } of listed) group.isOpen = group.wasOpened ?? isShort;
     const digits = digitsToTellApart(listed.map(({ mean }) => mean).filter(Number.isFinite));
-    return listed.flatMap((one) => [this.heading(one, digits), ...one.rows.map((row) => row.node)]);
+    return listed.flatMap((one) => [this.heading(one, digits), ...(one.group.isOpen ? one.rows : []).map((row) => row.node)]);
   }
 
   heading({ group, rows, scores, mean }, digits) {
@@ -83,7 +85,9 @@ class RunGroups {
     group.box = Object.assign(element("input"), { type: "checkbox", ariaLabel: `Draw the group ${group.label}` });
     group.box.rows = rows;
     const { color, dashed } = slotStyle(group.slot);
-    const text = element("div", "", swatch(color, dashed ? "dashed" : ""), element("b", "", group.label), " ", element("span", "note", words.filter(Boolean).join(" · ")));
+    group.button = element("button", "", swatch(color, dashed ? "dashed" : ""), element("b", "", group.label));
+    Object.assign(group.button, { type: "button", ariaExpanded: String(group.isOpen), group });
+    const text = element("div", "", group.button, " ", element("span", "note", words.filter(Boolean).join(" · ")));
     const cell = Object.assign(element("th", "", text), { colSpan: this.table.columns.length, scope: "rowgroup" });
     return element("tr", "group", element("td", "", group.box), cell);
   }

@@ -42,7 +42,6 @@ class BoardTable {
       if (scroller.scrollTop + 2 * scroller.clientHeight > scroller.scrollHeight) this.grow(ROWS_AT_A_TIME);
     });
     addEventListener("beforeprint", () => this.grow(Infinity));
-    this.body.parentElement.allRows = () => this.lines.filter((node) => !node.matches(".group"));
   }
 
   column(id) {
@@ -68,10 +67,11 @@ class BoardTable {
   }
 
   // Shows these <tr> nodes, at first only as many as can be seen.
-  list(lines) {
+  list(lines, keepsPlace = false) {
+    const [top, shown] = keepsPlace ? [this.scroller.scrollTop, this.body.rows.length] : [0, 0];
     this.lines = lines;
-    this.body.replaceChildren(...lines.slice(0, ROWS_AT_A_TIME));
-    this.scroller.scrollTop = 0;
+    this.body.replaceChildren(...lines.slice(0, shown + ROWS_AT_A_TIME));
+    this.scroller.scrollTop = top;
   }
 
   grow(more) {

@@ -1,10 +1,19 @@
 // Several runs as one line: their mean, with their range as its band.
 
-const MOST_MEAN_POINTS = 1000;
+const MOST_MEAN_POINTS = 800;
+
+// A thinned curve keeps its extremes, and their mean over runs would ripple. So each stretch's own mean stands at its middle.
+function evenCurve(part, axis) {
+  const { x, value, mean, count } = along(part, axis);
+  if (part.kept === part.total) return { x, value };
+  const middles = x.map((end, row) => (count[row] > 1 && row ? end - ((end - x[row - 1]) * (count[row] - 1)) / (2 * count[row]) : end));
+  const means = mean.map((one, row) => (Number.isFinite(value[row]) ? one : NaN));
+  return { x: Float64Array.from([...middles, x.at(-1)]), value: Float64Array.from([...means, value.at(-1)]) };
+}
 
 // One run's attempts as one curve. Where a later attempt did steps again, it replaces the earlier one.
 function stitchedCurve(attempts, axis) {
-  const curves = attempts.map((part) => along(part, axis));
+  const curves = attempts.map((part) => evenCurve(part, axis));
   let begins = Infinity;
   const pieces = curves.toReversed().map(({ x, value }) => {
     const kept = firstAtLeast(x, begins);
@@ -70,6 +79,6 @@ function meanNotes(parts) {
   return [
     means.length && "A group's line is the mean of its runs, and its band their range.",
     any("isPartial") && "Where a run has no values, as after its end, the mean is of the others.",
-    any("isThinned") ? "It is taken from thinned curves." : any("isInterpolated") && "Runs are interpolated between their own points.",
+    any("isThinned") ? "Both come from thinned curves, with spikes evened out." : any("isInterpolated") && "Runs are interpolated between their own points.",
   ];
 }
