@@ -17,7 +17,7 @@ from ..analysis.trainings import is_live
 from ..analysis.verdict import findings, ignore, ignored_counts, verdict
 from ..html.comparison import comparison_page
 from ..html.live import NEVER
-from ..model.errors import FATAL, ReportError, describe_fault
+from ..model.errors import FATAL, describe_fault
 from ..model.names import own_name
 from ..model.run_data import RunData
 from ..terminal.comparison import comparison_view
@@ -36,13 +36,12 @@ class ComparisonReport:
     ) -> None:
         self._title = title
         runs, baselines, overlap = separate(runs, baselines)
-        if overlap and options.checks and not baselines:
-            raise ReportError(f"nothing can be checked: {overlap}")
         problems = [overlap, *problems] if overlap else problems
         metric = _checked_metric(runs, options) if options.metric is None else options.metric
         self._outcome = outcome = compare_runs(runs + baselines, metric, options.direction, options.target)
         outcome.baselines = baselines
-        outcome.checks = [run_check(one, runs, baselines, options.direction, options.ignore) for one in options.checks]
+        against = baselines or runs  # the first run of a gate is often its own baseline
+        outcome.checks = [run_check(one, runs, against, options.direction, options.ignore) for one in options.checks]
         outcome.difference = difference_of(outcome.ranking, runs, baselines)
         entries = outcome.ranking.entries
         for entry in entries:

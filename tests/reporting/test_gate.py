@@ -102,8 +102,8 @@ def test_no_run_stands_on_both_sides(tmp_path, capsys):
         assert (found["checks"][0]["baseline"], found["checks"][0]["candidate"]) == (1, 1.08)
         assert [(row["name"], row["baseline"]) for row in found["leaderboard"]] == [("old", True), ("new", False)]
         assert f"left out of the {side}" in found["warnings"][0]
-    assert main([str(new), "--baseline", str(new), "--check", "val_loss:5%"]) == 2
-    assert "no other run to compare with" in capsys.readouterr().err
+    assert main([str(new), "--baseline", str(new), "--check", "val_loss:5%"]) == 0
+    assert "no other run to compare with" in " ".join(capsys.readouterr().out.split())
     assert "no other run to compare with" in gate(tmp_path, new, "--baseline", new, code=0)["warnings"][0]
 
 
