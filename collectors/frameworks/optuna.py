@@ -7,6 +7,7 @@ from typing import Any
 from .guard import Guard
 from .patches import Patches
 
+SIGTERM_MUST_WAIT = True  # it holds a lock
 RESULT = "the value that the trial returned"
 Listener = Callable[[str, Sequence[float]], object]
 
