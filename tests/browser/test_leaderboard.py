@@ -13,7 +13,7 @@ from ..reporting.runs import record, sweep
 from ..reporting.stores import Job, write
 from .reader import Reader
 from .test_comparison import drawn, listed
-from .test_export import copied, picture, rows, words
+from .test_export import copied, picture, rows, saved, words
 
 SAMPLES = Path(__file__).parents[2] / "sample_runs"
 DATA = "/mnt/datasets/images/that/lie/in/a/rather/deep/folder/"
@@ -161,6 +161,8 @@ def test_a_brief_summary_has_the_rows_figures_the_curve_and_the_error(read, fold
     text = " ".join(reader.text(".brief:visible").split())
     assert "Best val_loss 2 " in text and "lr 0.0001" in text
     assert "slow: lr=0.0001, act=relu" in words(picture(reader, ".brief:visible figure .menu-button"))
+    last = rows(saved(reader, ".brief:visible figure .menu-button", "CSV").decode())[-1]
+    assert (last[0], last[2], last[-1]) == ("slow", "val_loss", "2")
 
 
 def test_paths_are_masked_and_relative_to_what_was_asked_for(folder, tmp_path):

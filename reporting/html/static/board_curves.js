@@ -27,8 +27,12 @@ class Overlay {
     bindControls(form, this, () => this.draw());
   }
 
-  newFigure() {
-    return document.importNode(this.form.parentElement.querySelector("template").content.firstChild, true);
+  // A further chart, whose Save menu offers its own points.
+  newChart(specOf) {
+    const figure = document.importNode(this.form.parentElement.querySelector("template").content.firstChild, true);
+    const chart = new LineChart(figure, specOf);
+    figure.csvRows = () => chart.scene.csvRows();
+    return chart;
   }
 
   // Runs that lack the chosen metric are drawn beneath, each with its own main one.
@@ -37,7 +41,7 @@ class Overlay {
     const shelf = document.getElementById("main-curves");
     while (this.charts.length < this.specs.length) {
       const place = this.charts.length;
-      this.charts.push(new LineChart(this.newFigure(), () => this.specs[place]));
+      this.charts.push(this.newChart(() => this.specs[place]));
     }
     this.charts.forEach(({ figure }, place) => {
       if (place >= this.specs.length) figure.remove();

@@ -26,7 +26,7 @@ class RunSummaries {
     const spec = this.row && this.overlay && this.specOf(this.row.run);
     if (!spec) return this.chart?.figure.remove();
     this.spec = spec;
-    this.chart ??= new LineChart(this.overlay.newFigure(), () => this.spec);
+    this.chart ??= this.overlay.newChart(() => this.spec);
     if (!this.node.contains(this.chart.figure)) this.node.querySelector(".columns").before(this.chart.figure);
     return this.chart.draw();
   }
