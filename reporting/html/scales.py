@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..model import units
-from .short_labels import short_labels
+from ..model.text import told_apart
 
 _LOG_FROM = 20  # the ratio of the largest value to the smallest
 _MOST_TICKS = 6
@@ -93,8 +93,8 @@ class Scale:
         ticks = list(map(Tick, map(self.place, numbers), units.values(numbers)))
         most = _MOST_TICKS if self._numbers else _MOST_CATEGORY_TICKS
         shown = list(self._slots)[:: math.ceil(len(self._slots) / most) or 1]
-        texts = short_labels([one.text for one in shown], _LONGEST_LABEL)
-        ticks += [Tick(self._slots[one], text) for one, text in zip(shown, texts, strict=True)]
+        texts = told_apart((one.text for one in shown), _LONGEST_LABEL)
+        ticks += [Tick(self._slots[one], texts[one.text]) for one in shown]
         return sorted(ticks, key=lambda tick: tick.at)
 
     def _lay_out(self, others: list[Aside]) -> None:

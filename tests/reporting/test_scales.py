@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from reporting.html.scales import NOT_SET, Scale
-from reporting.html.short_labels import short_labels
+from reporting.model.text import told_apart
 
 
 def texts(scale):
@@ -54,5 +54,10 @@ def test_a_missing_value_leaves_the_numbers_in_proportion():
     "pattern", ["/data/{}/images/train/shards/all", "x" * 40 + "{}" + "y" * 40, "/a/b/" * 9 + "{}"]
 )
 def test_long_texts_keep_the_part_in_which_they_differ(pattern):
-    labels = short_labels([pattern.format(word) for word in ("cat", "dog")], 18)
+    labels = list(told_apart((pattern.format(word) for word in ("cat", "dog")), 18).values())
     assert "cat" in labels[0] and "dog" in labels[1] and max(map(len, labels)) <= 18
+
+
+def test_a_path_keeps_its_last_parts_and_a_sentence_its_start():
+    path, note = "/mnt/sets/images/shards/v1/train", "tried a wider net, with 80/20-split"
+    assert told_apart([path, note], 18) == {path: "…/shards/v1/train", note: "tried a w…20-split"}

@@ -6,11 +6,11 @@ from ...analysis.comparison.outcome import Outcome
 from ...analysis.comparison.ranking import Entry
 from ...analysis.params import FEW_PARAMS, differing_names
 from ...model import units
+from ...model.text import told_apart, wrapped
 from ..excerpts import TELLING, left_out_note
 from ..page import Page, Section
 from ..scales import NOT_SET, Scale, Tick
 from ..scatter import Dot, Scatter
-from ..short_labels import short_labels, wrapped
 from .score_axis import ScoreAxis, column
 from .shares import shares
 
@@ -107,9 +107,9 @@ def _parallel_coordinates(metric: str, parameters: list[_Parameter], scores: Sco
         style = scores.style(run)
         merit = 0 if style == "diverged" else position / len(scores.places)
         lines.append((run, style * (style == "winner"), points, round(0.12 + 0.7 * merit**steepness, 2)))
-    labels = short_labels([one.name for one in shown], _LONGEST_NAME)
+    labels = told_apart((one.name for one in shown), _LONGEST_NAME)
     axes = [
-        Axis(one.name, wrapped(label, _NAME_WIDTH), x, one.scale.ticks())
-        for one, label, x in zip(shown, labels, across, strict=True)
+        Axis(one.name, wrapped(labels[one.name], _NAME_WIDTH), x, one.scale.ticks())
+        for one, x in zip(shown, across, strict=True)
     ]
     return Parallel(axes, lines, f"; the first {_MOST_PARALLEL} parameters" if parameters[_MOST_PARALLEL:] else "")

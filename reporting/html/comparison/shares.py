@@ -7,8 +7,7 @@ from ...analysis.comparison.importance import FEWEST_RUNS, Effect, Importance
 from ...analysis.comparison.ranking import Ranking
 from ...analysis.params import FEW_PARAMS
 from ...model import units
-from ...model.text import abridged
-from ..short_labels import short_labels
+from ...model.text import abridged, told_apart
 
 _LONGEST_NAME = 36
 _MOST_NAMED = 3  # in one sentence, and the sentences on parameters that moved together
@@ -46,13 +45,13 @@ def shares(importance: Importance, ranking: Ranking) -> Shares | None:
     if importance.limit is None and (groups[0].share is None or len(groups) > FEW_PARAMS):
         return Shares(" ".join([_too_few(importance), *_caveats(importance, [])]), [], "", [])
     shown = groups[:FEW_PARAMS]
-    labels = short_labels([effect.name for effect in shown], _LONGEST_NAME)
+    labels = told_apart((effect.name for effect in shown), _LONGEST_NAME)
     answer = " ".join([_finding(importance, groups), *_caveats(importance, shown)])
     rows: list[list[Any]] = [["parameter", "share", "verdict", "cannot be told from"]]
     for one in shown:
         share = "" if one.share is None else round(one.share, 4)
         rows.append([one.name, share, _VERDICTS[one.verdict], ", ".join(one.together_with[:FEW_PARAMS])])
-    return Shares(answer, list(map(_bar, shown, labels)), _method(importance, ranking), rows)
+    return Shares(answer, [_bar(one, labels[one.name]) for one in shown], _method(importance, ranking), rows)
 
 
 def _first_of_each_group(effects: list[Effect]) -> list[Effect]:

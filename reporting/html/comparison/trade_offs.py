@@ -7,11 +7,11 @@ from ...analysis.comparison.outcome import Outcome
 from ...analysis.comparison.trade_offs import TradeOff, trade_offs
 from ...analysis.media import even_spread
 from ...model import units
+from ...model.text import told_apart
 from ..excerpts import left_out_note
 from ..page import Page, Section
 from ..scales import Scale
 from ..scatter import Dot, Label, Scatter, extent
-from ..short_labels import short_labels
 from ..views import Table
 from .score_axis import Column, ScoreAxis, column
 
@@ -83,10 +83,12 @@ def _figure(outcome: Outcome, trade_off: TradeOff, axis: ScoreAxis) -> Scatter:
 
 def _labels(outcome: Outcome, dots: list[Dot]) -> list[Label]:
     """Names on the empty side of the front, from the best run on, where they do not cover each other."""
-    names = short_labels([outcome.ranking.entries[dot.run].name for dot in dots], _LONGEST_LABEL)
+    entries = outcome.ranking.entries
+    names = told_apart((entries[dot.run].name for dot in dots), _LONGEST_LABEL)
     labels: list[Label] = []
     taken: list[tuple[float, float, float]] = []
-    for dot, name in reversed(list(zip(dots, names, strict=True))):
+    for dot in reversed(dots):
+        name = names[entries[dot.run].name]
         anchor, start, end = extent(dot.x, name)
         down = 15 if outcome.ranking.direction == "min" and dot.y > _LABEL_HEIGHT else -8
         if all(abs(dot.y - y) > _LABEL_HEIGHT or start > right or end < left for y, left, right in taken):
