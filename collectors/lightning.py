@@ -16,7 +16,8 @@ from .recording.ending import Ending
 with needs_extra("lightning"):
     from torch.multiprocessing.spawn import ProcessException
 
-    from .frameworks.lightning import Watch, logger_classes, watch_running_trainer
+    from .frameworks.lightning.trainers import logger_classes, watch_running_trainer
+    from .frameworks.lightning.watch import Watch
 
     _LOGGERS = logger_classes()
 

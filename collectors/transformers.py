@@ -34,9 +34,9 @@ with needs_extra("transformers"):
 from .frameworks.torch.health.watch import HealthWatch
 from .frameworks.torch.models import describe_models, time_on_device, unwrapped
 from .frameworks.torch.rates import LearningRates
-from .frameworks.transformers import TrainerWatch, trainer_frame, watch_health
-from .frameworks.transformers_settings import describe_settings
-from .frameworks.transformers_stopping import loaded_checkpoint, note_best_checkpoint, note_why_it_stopped
+from .frameworks.transformers.settings import describe_settings
+from .frameworks.transformers.stopping import loaded_checkpoint, note_best_checkpoint, note_why_it_stopped
+from .frameworks.transformers.watch import TrainerWatch, trainer_frame, watch_health
 
 __all__ = ["TrackingCallback"]
 

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from transformers import Trainer
 
-from .adapter import Adapter
-from .calls import Training
-from .detail import Detail
-from .guard import CHECKPOINTS, DATA_WAIT, STEPS, TRACEBACKS, Guard, guarded
-from .stack import callers, frames_of, self_of
-from .torch.health.layers import TorchModels
-from .torch.health.watch import HealthWatch
-from .torch.passes import PASSES, PassTimer
-from .torch.shapes import BatchReader
+from ..adapter import Adapter
+from ..calls import Training
+from ..detail import Detail
+from ..guard import CHECKPOINTS, DATA_WAIT, STEPS, TRACEBACKS, Guard, guarded
+from ..stack import callers, frames_of, self_of
+from ..torch.health.layers import TorchModels
+from ..torch.health.watch import HealthWatch
+from ..torch.passes import PASSES, PassTimer
+from ..torch.shapes import BatchReader
 
 _BATCHES = "batches and the throughput"
 _TOKENS = "the number of tokens"

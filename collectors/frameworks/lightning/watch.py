@@ -1,19 +1,14 @@
 """The callback that `TrackingLogger` adds for the length of one call: a logger alone sees neither steps nor errors."""
 
-import functools
-import importlib
-import importlib.util
-import math
-import sys
 from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from .adapter import Adapter
-from .asides import mark_samples
-from .calls import Call, Evaluation, Training
-from .detail import Detail
-from .guard import (
+from ..adapter import Adapter
+from ..asides import mark_samples
+from ..calls import Call, Evaluation, Training
+from ..detail import Detail
+from ..guard import (
     CHECKPOINTS,
     DATA_WAIT,
     EPOCHS,
@@ -27,65 +22,24 @@ from .guard import (
     TRACEBACKS,
     guarded,
 )
-from .lightning_stopping import CheckpointWatch, note_why_it_stopped
-from .media.spotting import split_media
-from .patches import Patches, pickled_as
-from .stack import frames_of, self_of
-from .stopping import BEST_CHECKPOINT, EARLY_STOP
-from .torch.batches import batch_length
-from .torch.health.layers import TorchModels
-from .torch.health.watch import HealthWatch
-from .torch.models import describe_models, time_on_device, unwrapped
-from .torch.optimizers import OptimizerHooks
-from .torch.passes import PASSES, PassTimer
-from .torch.rates import LearningRates
-from .torch.shapes import SHAPES, BatchReader, note_shapes
+from ..media.spotting import split_media
+from ..patches import Patches
+from ..stopping import BEST_CHECKPOINT, EARLY_STOP
+from ..torch.batches import batch_length
+from ..torch.health.layers import TorchModels
+from ..torch.health.watch import HealthWatch
+from ..torch.models import describe_models, time_on_device, unwrapped
+from ..torch.optimizers import OptimizerHooks
+from ..torch.passes import PASSES, PassTimer
+from ..torch.rates import LearningRates
+from ..torch.shapes import SHAPES, BatchReader, note_shapes
+from .steps import steps_to_come
+from .stopping import CheckpointWatch, note_why_it_stopped
 
-# Lightning is published twice, as two copies whose classes do not know each other.
-_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _MODES = {"fit": "train", "validate": "test", "test": "test", "predict": "predict"}
 _STEP_NUMBERS = "Lightning's own step numbers"
 # Lightning spends several microseconds on each hook of each callback, and passes over those that are None.
 _NOT_ON_LIGHT_STEPS = ("on_before_backward", "on_after_backward", "on_before_zero_grad")
-
-
-def logger_classes() -> tuple[type, ...]:
-    """The `Logger` of each copy of Lightning that the program has imported, or else of one that is installed."""
-    names = [name for name in _PACKAGES if sys.modules.get(name)]
-    installed = (name for name in _PACKAGES if importlib.util.find_spec(name.partition(".")[0]))
-    return tuple(importlib.import_module(name).loggers.Logger for name in names or [next(installed, _PACKAGES[0])])
-
-
-def watch_running_trainer(adapter: Adapter, outer: "Watch | None") -> "Watch | None":
-    """Joins the trainer that is calling, unless `outer` has. Lightning never tells a logger its trainer."""
-    frames = list(frames_of("lightning", "pytorch_lightning"))
-    for trainer in map(self_of, frames):
-        for package in filter(None, map(sys.modules.get, _PACKAGES)):
-            if isinstance(trainer, package.Trainer) and trainer.state.status == "running":
-                if outer and outer.trainer is trainer:
-                    return None
-                outermost = next(frame for frame in reversed(frames) if self_of(frame) is trainer)
-                return _watch_class(package.Callback)(adapter, trainer, outermost, outer)
-    return None
-
-
-def _steps_to_come(trainer: Any, batch_index: int) -> int | None:
-    """Not from `estimated_stepping_batches`, which may set the loaders up, and overlooks where a resume begins."""
-    limits = []
-    if trainer.max_steps not in (None, -1):
-        if not trainer.lightning_module.automatic_optimization and len(trainer.optimizers) > 1:
-            return None  # `max_steps` counts the updates of each optimizer, and a batch may make any number of them
-        limits.append(trainer.max_steps - trainer.global_step)
-    if trainer.max_epochs not in (None, -1) and math.isfinite(trainer.num_training_batches):
-        per_step = trainer.accumulate_grad_batches
-        per_epoch = math.ceil(trainer.num_training_batches / per_step)
-        limits.append((trainer.max_epochs - trainer.current_epoch) * per_epoch - batch_index // per_step)
-    return int(min(limits)) if limits else None
-
-
-@functools.cache
-def _watch_class(callback: type) -> type["Watch"]:
-    return type("Watch", (Watch, callback), {"__reduce__": lambda _: pickled_as(callback())})
 
 
 class Watch:
@@ -294,7 +248,7 @@ class Watch:
             self._loop.add_batch(self._batches.read(batch))
             if self._counted_in_epoch != self._loop.epoch:  # callbacks may change the accumulation or the loader
                 self._counted_in_epoch = self._loop.epoch
-                self._guard.run(TOTAL_STEPS, lambda: self._fit.expect_steps(_steps_to_come(trainer, index)))
+                self._guard.run(TOTAL_STEPS, lambda: self._fit.expect_steps(steps_to_come(trainer, index)))
             self._log_rates()
             if self._health:
                 self._health.on_batch(batch)

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from .calls import Training
-from .stopping import BEST_CHECKPOINT, BestCheckpoints, note_early_stop
+from ..calls import Training
+from ..stopping import BEST_CHECKPOINT, BestCheckpoints, note_early_stop
 
 
 def note_why_it_stopped(fit: Training, trainer: Any) -> None:

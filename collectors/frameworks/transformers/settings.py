@@ -5,9 +5,9 @@ import enum
 from collections.abc import Collection
 from typing import Any
 
-from ..recording.session import Session
-from ..store.schema import ARGUMENTS, MODEL_CONFIG
-from .guard import Guard
+from ...recording.session import Session
+from ...store.schema import ARGUMENTS, MODEL_CONFIG
+from ..guard import Guard
 
 _CONFIG = "the model's config"
 _DEFAULTS = "which arguments are the defaults"

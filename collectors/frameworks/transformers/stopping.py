@@ -5,10 +5,10 @@ from typing import Any
 
 from transformers import EarlyStoppingCallback
 
-from .calls import Training
-from .stack import self_of
-from .stopping import BestCheckpoints, note_early_stop
-from .transformers import trainer_frame
+from ..calls import Training
+from ..stack import self_of
+from ..stopping import BestCheckpoints, note_early_stop
+from .watch import trainer_frame
 
 
 def note_why_it_stopped(fit: Training, args: Any, state: Any, control: Any) -> None:

@@ -1,0 +1,1 @@
+"""Lightning's insides: finding the trainer, following its hooks, and why it stopped."""

@@ -1,0 +1,1 @@
+"""The insides of Hugging Face's trainer: its events, its settings, and why it stopped."""
