@@ -25,6 +25,22 @@ _STRING = r"""[bru]?(?P<quote>\"{3}|'{3}|["'])(?P<secret>(?s:.){1,4000}?)(?P=quo
 _GIVEN = [
     re.compile(rf"""["'](?P<name>--[\w-]{{1,60}})["'],[^()]{{0,200}}?\bdefault ?= ?(?!""[^"]|''[^']){_STRING}"""),
     re.compile(rf"""\b(?P<name>\w{{1,60}}+) ?= ?(?:\(\s{{0,100}}+(?!""[^"]|''[^'])|(?=\"{{3}}|'{{3}})){_STRING}"""),
+    # What stands in where a variable is not set.
+    re.compile(rf"""\(["'](?P<name>\w{{1,60}}+)["']\) or (?!""[^"]|''[^']){_STRING}"""),
+    # YAML's block of text, XML and a Dockerfile.
+    re.compile(
+        r"^(?P<indent> {0,40}+)(?:- )?(?P<name>[\w-]{1,60}+): [|>][+-]?\r?\n(?P<deeper>(?P=indent) {1,40}+)"
+        r"(?P<secret>[^\r\n]++(?:\r?\n(?P=deeper)[^\r\n]++)*+)",
+        re.MULTILINE,
+    ),
+    re.compile(r"<(?P<name>[\w-]{1,60}+)>(?P<secret>[^<>\s$][^<>\r\n]{0,400}+)</(?P=name)>"),
+    re.compile(r"""^ENV (?P<name>\w{1,60}+) {1,40}+["']?(?P<secret>[^\s"'$]++)""", re.MULTILINE),
+]
+# Calls and commands that take a secret by its place, with no name.
+_PLACED = [
+    re.compile(rf"""(?:\bauth ?= ?|(?:Basic|Digest)Auth)\([^,()\n]{{1,100}}+, ?(?!""[^"]|''[^']){_STRING}\)"""),
+    re.compile(r"""\bcurl [^\n]{0,300}?(?<= )(?:-u|--user) ["']?[^\s:]{0,100}+:(?P<secret>[^\s"'$<{][^\s"']*+)"""),
+    re.compile(r"\bwandb login(?: --[\w=:/.-]{1,100}+){0,4} (?P<secret>(?=[\w-]{0,40}\d)\w[\w-]{15,})"),
 ]
 # A line from the middle of a key, whose first and last lines a diff may not reach.
 _KEY_LINE = re.compile(r"""^[ \t"']{0,40}+(?=.{0,70}[A-Z])(?=.{0,70}[a-z])([A-Za-z0-9+/]{64,76})(?![^\s"'\\])""", re.M)
@@ -95,3 +111,5 @@ def _literals(text: str) -> Iterator[Span]:
     yield from (line.span(1) for line in _KEY_LINE.finditer(text))
     for pattern in _GIVEN:
         yield from (one.span("secret") for one in pattern.finditer(text) if is_secret(one["name"], one["secret"]))
+    for pattern in _PLACED:
+        yield from (one.span("secret") for one in pattern.finditer(text))

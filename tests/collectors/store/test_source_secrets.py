@@ -19,6 +19,10 @@ KEY = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cK" + last 
         'url = "postgresql://me:{}@db/runs"',
         'use("{0}")\npassword = "{0}"',
         "# password: {}",
+        'key = os.environ.get("DB_PASSWORD") or "{}"',
+        'requests.get(url, auth=("me", "{}"))',
+        'session.auth = HTTPBasicAuth(user, "{}")',
+        "!curl -s -u me:{} https://example.org",
         'settings = """\nDB_PASSWORD={}\n"""',
     ],
 )
@@ -38,11 +42,30 @@ def test_a_secret_in_python_is_masked_and_the_rest_stays(source):
         "next_token = logits.argmax(-1)",
         'parser.add_argument("--token", default="")\nname = "small"',
         'revision = "' + "0123456789abcdef" * 4 + '"',
+        'folder = os.getenv("TOKEN_DIR") or "tokens/train"',
+        'token = os.getenv("HF_TOKEN") or ""\nname = "small"',
+        "requests.get(url, auth=(user, password))",
+        "!curl -u me:$PASSWORD https://example.org",
+        "# run wandb login before_training_anything",
+        'prompt = "<answer>42</answer>"',
         "query, key, value = self.qkv(x).chunk(3)",
     ],
 )
 def test_code_that_holds_no_secret_stays(source):
     assert mask_source(source, Masker(), True) == source
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "db:\n  password: |\n    {}\n  host: here\nnotes: |\n  plain words\n",
+        "<user>me</user><password>{}</password>",
+        "ENV LANG C.UTF-8\nENV HF_TOKEN {}\nENV API_KEY $GIVEN",
+        "wandb login --relogin {}\n",
+    ],
+)
+def test_a_secret_in_a_file_of_settings_is_masked_and_the_rest_stays(source):
+    assert mask_source(source.format(SECRET * 2), Masker(), False) == source.format("***")
 
 
 @pytest.mark.parametrize("sign", "+- ")
