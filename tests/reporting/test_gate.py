@@ -113,3 +113,12 @@ def test_a_baseline_of_zero_gets_words(tmp_path, capsys, value, code, word):
     (check,) = gate(tmp_path, *sides, "--check", "val_loss:5%", code=code)["checks"]
     assert word in check["reason"] and check["change"] == (None if value else 0)
     assert "inf%" not in capsys.readouterr().out
+
+
+def test_a_repeat_that_only_the_median_lets_pass_is_named(tmp_path):
+    timed(tmp_path / "old", [1] * 6)
+    for name, seconds in (("a", 1), ("b", 1), ("slow", 4)):
+        timed(tmp_path / "new" / name, [seconds] * 6)
+    sides = tmp_path / "new", "--baseline", tmp_path / "old"
+    (check,) = gate(tmp_path, *sides, "--check", "duration:5%", code=0)["checks"]
+    assert check["reason"].endswith("by the median, and slow alone would fail")

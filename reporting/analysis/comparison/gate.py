@@ -92,6 +92,8 @@ def run_check(
     check.change, check.passed, moved = _judge(check.baseline, check.candidate, check)
     scope = " over the whole run" if figure.is_of_whole_run else ""
     check.reason = f"{' to '.join(figure.texts([check.baseline, check.candidate]))}{scope}, {moved}"
+    if check.passed:
+        check.reason += _outliers(check.baseline, candidates, figure, check)
     if len(usable) < len(baselines):
         check.reason += (
             f"; by {len(usable):,} of the baseline's {len(baselines):,} runs, as the others failed or lack it"
@@ -115,6 +117,12 @@ def _judge(baseline: float, candidate: float, check: Check) -> tuple[float | Non
     if is_worse:
         return None, False, "worse, and a percentage of a baseline of zero allows nothing"
     return None, True, "better than a baseline of zero"
+
+
+def _outliers(baseline: float, candidates: list[RunData], figure: Figure, check: Check) -> str:
+    """The median passes over a repeat that is far worse, which the reader should know."""
+    beyond = [run.name for run in candidates if not _judge(baseline, figure.of(run), check)[1]]
+    return f"; that is by the median, and {units.listing(beyond)} alone would fail" if beyond else ""
 
 
 def _mind_divergence(check: Check, candidates: list[RunData], ignored: Collection[str]) -> None:
