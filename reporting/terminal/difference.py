@@ -1,6 +1,9 @@
 """The difference between two sides in a few lines."""
 
+from itertools import dropwhile
+
 from ..analysis.comparison.difference import Difference
+from ..analysis.comparison.difference.patches import Patch, patches_of
 from ..analysis.comparison.difference.sentences import line_sentence, what_came_of_it, what_changed
 from .parts import sentences
 from .text import Line, Need, Span
@@ -24,13 +27,23 @@ def difference_lines(difference: Difference | None) -> list[Line]:
 
 
 def _diff_lines(diff: str) -> list[Line]:
-    changed = []
-    in_hunks = False  # before those, a file's names begin with the same signs
-    for line in diff.split("\n"):
-        in_hunks = line.startswith("@@") or (in_hunks and not line.startswith("diff --git"))
-        if in_hunks and line[:1] in _STYLES and line[1:].strip():
-            changed.append(Span(f"{line[0]} {line[1:].strip()}", _STYLES[line[0]]))
-    shown = changed[:_DIFF_LINES]
-    if len(changed) > len(shown):
-        shown.append(Span(f"and {len(changed) - len(shown):,} more in the report", "dim"))
+    shown: list[Span] = []
+    room = _DIFF_LINES
+    for patch in patches_of(diff).values():
+        changed = _changed_lines(patch)
+        if changed and room > 0:
+            shown.append(Span(patch.name, "dim"))
+            shown += [Span(line, _STYLES[line[0]]) for line in changed[:room]]
+        room -= len(changed)
+    if room < 0:
+        shown.append(Span(f"and {-room:,} more in the report", "dim"))
     return [Line(span, indent=4, need=Need.DETAIL, wraps=False) for span in shown]
+
+
+def _changed_lines(patch: Patch) -> list[str]:
+    """They lose only the indent that they share: a line that was moved out of a loop differs in nothing else."""
+    in_hunks = dropwhile(lambda line: not line.startswith("@@"), patch.lines)  # a file's names have the same signs
+    changed = [line.rstrip() for line in in_hunks if line[:1] in _STYLES and line[1:].strip()]
+    texts = [line[1:].expandtabs(4) for line in changed]
+    indent = min((len(text) - len(text.lstrip()) for text in texts), default=0)
+    return [f"{line[0]} {text[indent:]}" for line, text in zip(changed, texts, strict=True)]

@@ -16,6 +16,7 @@ from collectors import Run, Tracker
 from collectors.probes.code.changes import MAX_DIFF_CHARS
 from collectors.probes.code.settings import scheduler_job
 from reporting import create_report, load_run, load_runs
+from reporting.cli import main
 
 from ..helpers import ROOT
 
@@ -384,3 +385,33 @@ def test_notes_and_tags_of_all_collectors_and_attempts_are_kept_and_are_no_param
 def test_a_wrong_option_raises_at_once(folder, option, value, error):
     with pytest.raises(error, match=option):
         Run(folder, **{option: value})
+
+
+def test_committing_changes_is_no_difference_and_another_commit_names_its_files(tmp_path):
+    project = Project(tmp_path)
+    project.write("old name.txt", "moved")
+    project.write("gone.txt", "deleted")
+    project.commit()
+
+    def run(name):
+        project.folder = tmp_path / name
+        return project.code()
+
+    def difference(*names):
+        output = ["-o", str(tmp_path / "r.html"), "--json", str(tmp_path / "r.json")]
+        assert main([*(str(tmp_path / name) for name in names), *output]) == 0
+        return json.loads((tmp_path / "r.json").read_text())["difference"]["code"]
+
+    run("gelu")
+    project.write("model.py", "activation = 'silu'\n")
+    project.git("mv", "old name.txt", "new name.txt")
+    (project.root / "gone.txt").unlink()
+    run("dirty")
+    project.commit()
+    run("committed")
+    same, other = difference("dirty", "committed"), difference("gelu", "committed")
+    assert same["state"] == "same" and "though the commits differ" in same["notes"][0]
+    assert (other["state"], other["files"]) == ("different", ["model.py"])
+    project.write("model.py", f"password = '{PASSWORD}'\n")
+    masked = run("masked")
+    assert (masked.tree, masked.tracked_digests) == ("", {})  # a guess at the password could be tried against them

@@ -119,3 +119,13 @@ def test_a_diff_is_read_by_its_line_counts():
     first, second = file_diffs(diff + "diff --git a/w b/w\nBinary files a/w and b/w differ\n")
     assert (first.name, first.added, first.removed, second.name, second.note) == ("a b.sql", 1, 1, "w", "binary")
     assert first.lines[1:] == [("removed", 7, "--- old"), ("added", 7, "+++ new"), ("", 8, " same")]
+
+
+def test_a_restart_that_set_a_variable_says_so(tmp_path, monkeypatch):
+    monkeypatch.delenv("RUNFOLIO_OFF", raising=False)
+    monkeypatch.delenv("NCCL_ALGO", raising=False)
+    script = "import sys; from collectors import Run; Run(sys.argv[1], system=False).log({'loss': 1})"
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", script, str(tmp_path / "run")], cwd=tmp_path, check=True)
+        monkeypatch.setenv("NCCL_ALGO", "Ring")
+    assert "NCCL_ALGO (from not set to Ring)" in create_report(tmp_path / "run").read_text()

@@ -14,12 +14,13 @@ import pytest
 from collectors import Run
 from reporting.analysis.comparison.difference import code_differs, difference_of
 from reporting.analysis.comparison.difference.patches import between_patches, patches_of
-from reporting.analysis.comparison.difference.sentences import what_changed
+from reporting.analysis.comparison.difference.sentences import no_slower_line_sentence, what_changed
 from reporting.analysis.comparison.ranking import rank
 from reporting.cli import main
 from reporting.model.code import Code
 from reporting.model.run_data import RunData, StepTimes, Trace, Worker
 from reporting.model.stacks import Frame, Sampled, Window
+from reporting.terminal.difference import difference_lines
 
 from ..helpers import ROOT
 from .runs import record
@@ -76,6 +77,15 @@ def test_the_step_at_which_curves_part():
     assert broken.at == 300
     assert between(old, made_up("new", noisy(FALLING + 0.5 * (abs(STEPS - 100) < 50), 1))).parting.meets_again
     assert between(old, made_up("new", noisy(FALLING + 5 * (STEPS == 100), 1))).parting.state == "together"
+
+
+@pytest.mark.parametrize("growth", [1.1, 1.3, 3])
+def test_a_curve_that_explodes_parts_where_it_begins_to(growth):
+    steps = np.arange(60)
+    old = made_up("old", noisy(FALLING[:60], 0, 0.01))
+    for start in (0, 10):
+        new = made_up("new", noisy(FALLING[:60], 1, 0.01) * growth ** np.maximum(steps - start, 0))
+        assert between(old, new).parting.at == pytest.approx(start + 2, abs=3)
 
 
 def test_a_gap_within_the_spread_of_repeats_is_no_parting():
@@ -148,6 +158,23 @@ def test_what_is_not_known_of_the_code_is_not_taken_for_equal():
         assert not code_differs([coded("a"), other])
 
 
+def test_without_git_the_script_is_still_said_to_be_the_same():
+    assert "the script is the same, and whether other" in what_changed(between(*(coded(n, commit=None) for n in "ab")))
+    late = coded("b", commit=None, changed_late=["train.py"])
+    assert "the script is the same" not in what_changed(between(coded("a", commit=None), late))
+
+
+def test_a_slower_step_with_too_few_samples_is_no_all_clear():
+    def timed(name, seconds):
+        run = made_up(name, lines={Frame("train.py", "train", 5, "x = load()"): 0.05})
+        phases = {"compute": np.full(len(STEPS), seconds)}
+        run.workers[0].steps = StepTimes(STEPS, STEPS * seconds, *np.ones((2, len(STEPS))), phases)
+        return run
+
+    assert no_slower_line_sentence(between(timed("a", 0.01), timed("b", 0.01))).startswith("No line got slower")
+    assert no_slower_line_sentence(between(timed("a", 0.01), timed("b", 0.02))).startswith("A step got slower")
+
+
 def test_diffs_against_different_commits_are_kept_apart():
     found = between(coded("a", diff=patch(["x"], ["y"])), coded("b", lr=0.2, commit="b" * 40))
     assert (found.code.diff, found.code.uncommitted) == ("", (patch(["x"], ["y"]), ""))
@@ -174,6 +201,25 @@ def test_packages_and_settings_count_only_where_both_sides_have_them():
     assert "the settings (tf32: False to True)" in what_changed(found)
     unknown = between(old, coded("b")).facts
     assert not unknown.differing and unknown.unknown == ["packages", "settings", "hardware"]
+
+
+def test_a_variable_that_only_one_side_set_is_a_difference(tmp_path, monkeypatch):
+    monkeypatch.delenv("RUNFOLIO_OFF", raising=False)
+    monkeypatch.delenv("NCCL_ALGO", raising=False)
+    for name, code in (("unset", True), ("set", True), ("unrecorded", False)):
+        with Run(tmp_path / name, system=False, code=code) as run:
+            run.log({"loss": 1})
+        monkeypatch.setenv("NCCL_ALGO", "Ring")
+    found = report(tmp_path, tmp_path / "unset", tmp_path / "set")[1]
+    assert found["settings"] == [{"name": "NCCL_ALGO", "baseline": ["not set"], "candidate": ["Ring"]}]
+    found = report(tmp_path, tmp_path / "set", tmp_path / "unrecorded")[1]
+    assert found["settings"] == [] and "settings" in found["unknown"]
+
+
+def test_the_terminal_names_the_file_and_shows_a_changed_indent():
+    moved = patch(["    for x in data:", "        step()"], ["    for x in data:", "    step()"], "loop.py")
+    lines = difference_lines(between(coded("a"), coded("b", diff=moved)))
+    assert [line.spans[0].text for line in lines if line.indent == 4] == ["loop.py", "-     step()", "+ step()"]
 
 
 def test_hardware_differs_by_its_kind_and_not_by_its_name():

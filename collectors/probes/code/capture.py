@@ -19,6 +19,7 @@ from .git import Git, GitError, repository_of
 from .notebooks import CELL_MARK
 from .packages import installed_packages
 from .script import Script
+from .tree import file_checksums, tree_digest
 
 MAX_SCRIPT_CHARS = 100_000
 _GIT_SECONDS = 60.0
@@ -85,7 +86,7 @@ class Capture:
 
     def _changes(self) -> dict[str, Any]:
         imported = self._imported_files()
-        changes, tracked = Changes(), set()
+        changes, tracked, checksums = Changes(), set(), {}
         try:
             git = self._start_git()
             changes = read_changes(git, self._masker)
@@ -94,6 +95,7 @@ class Capture:
             untracked = [name for name in map(self._name, imported) if name not in tracked]
             among = f", among them the imported {listed(untracked)}" if untracked else ""
             left_out = [*changes.left_out(), f"all other files that git does not track{among}"]
+            checksums = file_checksums(git, changes)
         except GitError as error:
             left_out = [f"changes to other files ({error})"]
         return {
@@ -103,6 +105,8 @@ class Capture:
             "left_out": left_out,
             "changed_late": self._changed_late(list(imported)),
             "file_digests": {name: _digest(path) for path in imported if (name := self._name(path)) not in tracked},
+            "tracked_digests": {name: checksums[name][:12] for name in sorted(tracked & checksums.keys())},
+            "tree": tree_digest(checksums),
         }
 
     def _start_git(self) -> Git:

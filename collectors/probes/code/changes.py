@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...store.secrets import Masker, holds_secrets, mask_patch
+from ...store.secrets import MASK, Masker, holds_secrets, mask_patch
 from .git import Git, GitError
 from .notebooks import notebook_patch
 
@@ -40,6 +40,8 @@ class Changes:
     diff: str = ""
     skipped: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # the files, by reason
     notebooks: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # of the files that changed, with a renamed one's old path
+    is_masked: bool = False  # whether the diff lost a secret
 
     def left_out(self) -> list[str]:
         """A phrase for each reason."""
@@ -65,6 +67,7 @@ def read_changes(git: Git, masker: Masker) -> Changes:
     changed = changed[:_MOST_FILES]
     filtered = _filtered(git, [change.path for change in changed if not _is_notebook(change)])
     found.dirty = any(change.path not in filtered for change in changed)  # without its filter, git cannot tell
+    found.paths = list(dict.fromkeys(path for change in changed for path in (change.old_path, change.path)))
     plain, notebooks = [], []
     for change in changed:
         if reason := _why_skipped(git, change, filtered):
@@ -161,7 +164,9 @@ def _joined(patches: list[str], found: Changes, masker: Masker) -> str:
         else:
             kept[patch] = _CHECKSUMS.sub("", patch, count=1)
         room -= len(kept[patch])
-    return masker.settled(lambda: "".join(mask_patch(kept[patch], _name_of(patch), masker) for patch in patches))
+    diff = masker.settled(lambda: "".join(mask_patch(kept[patch], _name_of(patch), masker) for patch in patches))
+    found.is_masked = diff.count(MASK) > sum(kept[patch].count(MASK) for patch in patches)
+    return diff
 
 
 def _name_of(patch: str) -> str:

@@ -66,8 +66,9 @@ def framework_settings(on_training_thread: bool) -> dict[str, Any]:
     for name, (module, read) in (_OF_THE_PROCESS | _OF_THE_THREAD if on_training_thread else _OF_THE_PROCESS).items():
         if module in sys.modules:
             with contextlib.suppress(Exception):  # another release, or one that is still being imported
-                if isinstance(value := read(sys.modules[module]), bool | int | str):
-                    found[name] = value
+                value = read(sys.modules[module])
+                if isinstance(value, bool | int | str | None):
+                    found[name] = "default" if value is None else value
     return found
 
 

@@ -8,7 +8,12 @@ import numpy as np
 from ...analysis.comparison.difference import Difference
 from ...analysis.comparison.difference.curves import mean_curves
 from ...analysis.comparison.difference.facts import Fact
-from ...analysis.comparison.difference.sentences import curves_sentence, what_came_of_it, what_changed
+from ...analysis.comparison.difference.sentences import (
+    curves_sentence,
+    no_slower_line_sentence,
+    what_came_of_it,
+    what_changed,
+)
 from ...analysis.comparison.outcome import Outcome
 from ...model import units
 from ...model.text import abridged
@@ -102,7 +107,7 @@ def build(outcome: Outcome, page: Page) -> Section | None:
         code=_code(difference),
         time=_time(difference, headings),
         lines=_lines(difference, headings),
-        lines_note=_lines_note(difference),
+        lines_note=no_slower_line_sentence(difference),
         curves_note=curves_sentence(difference),
         chart=_chart(difference, page.payload),
         bookkeeping=_changes("Names, paths and the like", facts.differing.get("bookkeeping", []), headings),
@@ -186,12 +191,6 @@ def _lines(difference: Difference, headings: list[str]) -> Table:
             [clipped(f"{line.where} in {line.function}"), source, before if line.baseline else "not seen", *others]
         )
     return Table(["Line", "Source", *headings, "Change"], rows, 2).without_empty_columns() if rows else Table([], [])
-
-
-def _lines_note(difference: Difference) -> str:
-    if difference.slower_lines is None:
-        return "Lines cannot be compared: that takes timed steps and sampled stacks on both sides."
-    return "" if difference.slower_lines else "No line got slower by more than sampling explains."
 
 
 def _chart(difference: Difference, payload: Payload) -> Chart | None:

@@ -97,7 +97,8 @@ def _changed(old: Code, new: Code) -> list[str]:
         found.append("the script")
     if None not in (old.dirty, new.dirty) and old.diff_digest != new.diff_digest:
         found.append("the uncommitted changes")
-    for before, after in ((old.packages, new.packages), (old.settings, new.settings)):
+    unset = {name: "not set" for name in old.settings | new.settings if name.isupper()}  # environment variables
+    for before, after in ((old.packages, new.packages), (unset | old.settings, unset | new.settings)):
         shared = (name for name in after if name in before and before[name] != after[name])
         found += [f"{name} (from {before[name]} to {after[name]})" for name in shared]
     return found + [name for name, digest in new.file_digests.items() if old.file_digests.get(name, digest) != digest]

@@ -22,6 +22,7 @@ class CodeDifference:
     diff: str = ""  # from the old side's code to the new one's, in git's format
     uncommitted: tuple[str, str] = ("", "")  # each side's own changes, where there is no common commit to join them by
     notes: list[str] = field(default_factory=list)
+    only_script_known: bool = False  # it is the same, and there is no commit to tell about the rest
 
     @property
     def has_other_commit(self) -> bool:
@@ -48,6 +49,7 @@ def code_difference(old: Side, new: Side) -> CodeDifference:
         _describe(found, before, after)
     else:
         found.state = "unknown" if any(map(_gap, olds + news)) else "same"
+        found.only_script_known = all(one.script_digest and not (one.commit or one.changed_late) for one in olds + news)
         found.notes.append(_agreement(before, after))
     gaps = [list(dict.fromkeys(filter(None, map(_gap, versions)))) for versions in (olds, news)]
     found.notes += [f"{where[0].upper()}{where[1:]}, {text}." for where, text in _by_side(old, new, *gaps)]
@@ -101,10 +103,12 @@ def _gap(code: Code) -> str:
 
 def _agreement(old: Code, new: Code) -> str:
     same = ["the script"] if old.script_digest and new.script_digest else []
-    if old.commit and new.commit:
+    if old.has_same_files(new):
+        same.append(f"all tracked files, though the commits differ ({str(old.commit)[:8]} and {str(new.commit)[:8]})")
+    elif old.commit and new.commit:
         same.append(f"the commit ({old.commit[:8]})")
-    if old.dirty and new.dirty:
-        same.append("the uncommitted changes")
+        if old.dirty and new.dirty:
+            same.append("the uncommitted changes")
     return f"The same on both sides: {units.listing(same)}." if same else ""
 
 
@@ -132,16 +136,22 @@ def _describe(found: CodeDifference, old: Code, new: Code) -> None:
     if found.has_other_commit:
         first, second = (str(commit)[:8] for commit in found.commits)
         found.notes.append(f"The commits differ: git diff {first} {second} shows how.")
-    digests = old.file_digests.items()
-    untracked = [name for name, digest in digests if new.file_digests.get(name, digest) != digest and name not in files]
+    tracked = [name for name in _unequal(old.tracked_digests, new.tracked_digests) if name not in files]
+    if tracked:
+        found.notes.append(f"Imported files that differ: {units.listing(tracked)}.")
+    untracked = [name for name in _unequal(old.file_digests, new.file_digests) if name not in files]
     if untracked:
         found.notes.append(
             f"Files that git does not track differ, and their text is not kept: {units.listing(untracked)}."
         )
-    found.files = [*files, *untracked]
+    found.files = [*files, *tracked, *untracked]
     found.diff = "\n".join(line for lines in files.values() for line in lines)
-    if not (found.diff or untracked or found.has_other_commit) and (old.text or old.diff or new.diff):
+    if not (found.diff or tracked or untracked or found.has_other_commit) and (old.text or old.diff or new.diff):
         found.notes.append("The difference lies in what was masked or left out.")
+
+
+def _unequal(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [name for name, digest in old.items() if new.get(name, digest) != digest]
 
 
 def _left_out(name: str, code: Code) -> bool:

@@ -19,6 +19,7 @@ _DEVIATIONS = 3
 _SPREADS = 2  # of the repeats around their side's mean
 _LEAST_GAP = 0.005  # of the value. Less is not to be seen in a chart
 _LEAST_OF_RANGE = 0.001  # nor is this, where the curves have come down to nearly zero
+_OFF_SCALE = 10  # times the calmer side's largest value
 _MOST_VALUES = 200_000  # of a longer curve, evenly spaced ones do
 
 
@@ -148,9 +149,8 @@ def _noise(olds: Floats, news: Floats, edges: np.ndarray) -> Floats:
     """For each stretch, the largest gap between the sides' means that says nothing."""
     sides = olds.mean(axis=0), news.mean(axis=0)
     old_means, new_means = (_means(values, edges) for values in sides)
-    # Second differences leave out a gap that widens steadily. Their median is 1.65 deviations of the noise.
-    roughness = np.median(np.abs(np.diff(new_means - old_means, 2))) / 1.65
-    limits = np.maximum(_DEVIATIONS * roughness, _LEAST_GAP * np.minimum(np.abs(old_means), np.abs(new_means)))
+    limits = _LEAST_GAP * np.minimum(np.abs(old_means), np.abs(new_means))
+    limits = np.maximum(limits, _DEVIATIONS * _roughness(old_means, new_means))
     limits = np.maximum(limits, _LEAST_OF_RANGE * min(np.ptp(old_means), np.ptp(new_means)))
     widths = np.diff(edges)
     if widths.min() >= _WIDE:
@@ -161,6 +161,15 @@ def _noise(olds: Floats, news: Floats, edges: np.ndarray) -> Floats:
         if len(repeats) > 1:
             limits = np.maximum(limits, _SPREADS * _means(repeats, edges).std(axis=0, ddof=1))
     return np.asarray(limits)
+
+
+def _roughness(old: Floats, new: Floats) -> float:
+    """The deviation of the gap's noise. Where one side has left the other's scale, its growth would pass for that."""
+    sizes = np.abs([old, new])
+    on_scale = sizes.max(axis=0) <= _OFF_SCALE * sizes.max(axis=1).min()
+    # Second differences leave out a gap that widens steadily. Their median is 1.65 deviations of the noise.
+    bends = np.abs(np.diff((new - old)[on_scale], 2))
+    return float(np.median(bends)) / 1.65 if len(bends) else 0.0
 
 
 def _means(values: Floats, edges: np.ndarray) -> Floats:

@@ -65,8 +65,9 @@ def facts_of(old: Side, new: Side, chosen: Collection[str]) -> Facts:
     listed = {fact.name.lower() for fact in packages}
     add("packages", [fact for fact in _on_both_sides(recorded(_versions)) if fact.name not in listed] + packages)
     add("model", _on_both_sides(recorded(_model)))
-    for kind, read in (("settings", _settings), ("hardware", _hardware)):
-        facts = _on_both_sides(recorded(read))
+    settings = recorded(_settings)
+    for kind, facts in (("settings", _with_unset(settings, old, new)), ("hardware", recorded(_hardware))):
+        facts = _on_both_sides(facts)
         add(kind, facts)
         if not facts:
             found.unknown.append(kind)
@@ -86,6 +87,22 @@ def _distinct(side: list[dict[str, Any]], name: str) -> list[Any]:
 
 def _on_both_sides(facts: list[Fact]) -> list[Fact]:
     return [fact for fact in facts if fact.baseline and fact.candidate]
+
+
+def _with_unset(settings: list[Fact], old: Side, new: Side) -> list[Fact]:
+    """A variable is recorded only where it is set, so a side that read its environment and lacks one had it unset.
+
+    A framework's setting is missing where that was not imported, or could not be asked, and so stays unknown.
+    """
+    old_unset, new_unset = (["not set"] if all(map(_read_environment, side.trainings)) else [] for side in (old, new))
+    return [
+        Fact(fact.name, fact.baseline or old_unset, fact.candidate or new_unset) if fact.name.isupper() else fact
+        for fact in settings
+    ]
+
+
+def _read_environment(run: RunData) -> bool:
+    return run.code is not None and any(worker.node for worker in run.workers)  # Tune's driver is on no trial's node
 
 
 def _described(run: RunData, name: str) -> dict[str, Any]:

@@ -36,6 +36,8 @@ def what_changed(difference: Difference) -> str:
             changes.append(f"{noun} ({_some(differing[kind])})")
     sides = f"From {difference.old.name} to {difference.new.name}"
     unknown = "; whether the code changed is not known" if code.state == "unknown" else ""
+    if code.only_script_known:
+        unknown = "; the script is the same, and whether other code changed is not known"
     if not changes:
         has_other = any(fact.name != "status" for fact in differing.get("bookkeeping", []))
         but = " but names, paths and the like" if has_other else ""
@@ -74,6 +76,17 @@ def line_sentence(line: SlowerLine) -> str:
     source = f" (`{line.source}`)" if line.source else ""
     before = f"up from {units.duration(line.baseline)}" if line.baseline else "and was not seen before"
     return f"{line.where}{source} takes {units.duration(line.candidate)} a step, {before}."
+
+
+def no_slower_line_sentence(difference: Difference) -> str:
+    """Why no line is listed, if none is. Where the step got slower, that must not read as an all-clear."""
+    if difference.slower_lines is None:
+        return "Lines cannot be compared: that takes timed steps and sampled stacks on both sides."
+    if difference.slower_lines:
+        return ""
+    if (times := _changed_step_time(difference)) and times[1] > times[0]:
+        return "A step got slower, but the samples do not single out a line. Longer runs give more samples."
+    return "No line got slower by more than sampling explains."
 
 
 def _code_clause(code: CodeDifference) -> str:
@@ -120,13 +133,16 @@ def _score_clause(difference: Difference) -> str:
 
 
 def _speed_clause(difference: Difference) -> str:
+    times = _changed_step_time(difference)
+    return f"a step went from {units.duration(times[0])} to {units.duration(times[1])}" if times else ""
+
+
+def _changed_step_time(difference: Difference) -> tuple[float, float] | None:
     old, new = (list(filter(None, map(step_time, side.studied))) for side in (difference.old, difference.new))
     if not (old and new) or _overlap(old, new):
-        return ""
+        return None
     before, after = statistics.median(old), statistics.median(new)
-    if abs(after - before) < _LEAST_CHANGE * before:
-        return ""
-    return f"a step went from {units.duration(before)} to {units.duration(after)}"
+    return (before, after) if abs(after - before) >= _LEAST_CHANGE * before else None
 
 
 def _overlap(old: list[float], new: list[float]) -> bool:

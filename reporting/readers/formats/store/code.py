@@ -12,7 +12,7 @@ from ....model.run_data import RunData
 from ...limits import escape_surrogates
 
 _PARTS = {"script": "the script", "changes": "the uncommitted changes"}
-_TEXTS = ("name", "text", "diff", "list", "commit")
+_TEXTS = ("name", "text", "diff", "list", "commit", "tree")
 
 
 class CodeLog:
@@ -27,7 +27,8 @@ class CodeLog:
         part: dict[str, Any] = {key: sys.intern(escape_surrogates(data[key])) for key in _TEXTS if data.get(key)}
         part |= {key: _texts(data.get(key)) for key in ("left_out", "changed_late")}
         part["dirty"] = data["dirty"] if type(data.get("dirty")) is bool else None
-        part["file_digests"] = {escape_surrogates(name): str(one) for name, one in data.get("file_digests", {}).items()}
+        for key in ("file_digests", "tracked_digests"):
+            part[key] = {escape_surrogates(name): str(one) for name, one in data.get(key, {}).items()}
         self._parts[str(data["id"]), str(record["name"])] = part
 
     def part(self, capture: str, name: str) -> dict[str, Any]:
@@ -63,6 +64,8 @@ def _code(facts: dict[str, Any], log: CodeLog, is_running: bool) -> Code:
         script_digest=_digest(script.get("text", "")),
         diff_digest=_digest(changes.get("diff", "")),
         file_digests=changes.get("file_digests", {}),
+        tracked_digests=changes.get("tracked_digests", {}),
+        tree=changes.get("tree", ""),
         left_out=left_out + [phrase for part in parts.values() for phrase in part.get("left_out", ())],
         changed_late=script.get("changed_late", []) + changes.get("changed_late", []),
         packages=_packages(parts["packages"].get("list", "")),
