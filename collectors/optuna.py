@@ -65,9 +65,11 @@ def trial_run(
 def _record_objective(run: Run, trial: Any, metric: str) -> None:
     """Records the study's objective now, and again with the trial's result once the study has that."""
     study, session, guard = trial.study, run._session, run._guard
-    direction = "max" if study.directions[0] == optuna.study.StudyDirection.MAXIMIZE else "min"
-    objective = {"metric": metric, "direction": direction}
+    directions = ["max" if one == optuna.study.StudyDirection.MAXIMIZE else "min" for one in study.directions]
+    objective: dict[str, Any] = {"metric": metric, "direction": directions[0]}
     names = study.metric_names or [metric, *(f"{metric}_{index}" for index in range(1, len(study.directions)))]
+    if len(names) > 1:
+        objective["directions"] = dict(zip(names, directions, strict=True))
     session.describe("objective", objective)
     began = session.attempt.recorder.clock.now()  # a later time would move the end of a run that has closed
 

@@ -1,7 +1,12 @@
 """The report on several runs, or on a candidate and its baseline."""
 
+import os
+import re
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
+
+from collectors.store.secrets import mask
 
 from ..analysis.comparison.difference import difference_of
 from ..analysis.comparison.gate import run_check, separate
@@ -46,6 +51,7 @@ class ComparisonReport:
         entries = outcome.ranking.entries
         for entry in entries:
             entry.run.params = entry.training.params
+            entry.run.warnings = _with_relative_paths(entry.run)
             ignore(entry.run, options.ignore)
         self._warnings = [*problems, *(f"{entry.name}: {text}" for entry in entries for text in entry.run.warnings)]
         # Their findings count for --fail-on and --on-finding.
@@ -129,6 +135,17 @@ class ComparisonReport:
             "findings": list(map(finding_numbers, findings(run))),
             "params": {name: entry.params.get(name) for name in self._outcome.ranking.differing},
         }
+
+
+def _with_relative_paths(run: RunData) -> list[str]:
+    """Its warnings, with files named as in the leaderboard: a page that is passed on need not tell where they lie."""
+    if not run.warnings or not run.path:
+        return run.warnings
+    above = run.path.parts[: -len(PurePosixPath(run.location).parts)]
+    if not above:
+        return run.warnings
+    start = re.compile(rf"(?<![\w./-]){re.escape(mask(os.path.join(*above, '')))}(?=\S)")
+    return [start.sub("", text) for text in run.warnings]
 
 
 def _checked_metric(runs: list[RunData], options: Options) -> str | None:

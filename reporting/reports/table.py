@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.comparison.notes import metric_notes
+from ..analysis.comparison.doubts import order_doubts
+from ..analysis.comparison.notes import spellings_sentence
 from ..analysis.comparison.ranking import Entry, rank
 from ..analysis.summary import finite_or_none, throughput
 from ..analysis.timeline import run_seconds
@@ -36,7 +37,7 @@ def compare(
     table = data_frame(rows, [entry.name for entry in ranking.entries], columns).rename_axis("run")
     table = table.astype(dict.fromkeys(numbers, float))
     table.attrs |= {"metric": ranking.metric, "direction": ranking.direction}
-    if notes := metric_notes(ranking):
+    if notes := list(filter(None, [*order_doubts(ranking), spellings_sentence(ranking)])):
         table.attrs["notes"] = notes
     return table
 

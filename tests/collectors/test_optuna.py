@@ -11,6 +11,7 @@ import pytest
 
 from collectors.optuna import trial_run
 from reporting import compare, load_run, load_runs
+from reporting.cli import main
 
 from ..helpers import ROOT, values
 
@@ -163,3 +164,20 @@ def test_the_sample_sweep():
     table = compare(load_runs(ROOT / "sample_runs" / "sweep"))
     assert (len(table), set(table.status), table.attrs["metric"]) == (12, {"finished", "pruned"}, "val_loss")
     assert table.index[0] == "trial_004" and table.best.idxmin() == "trial_003"
+
+
+def test_the_best_trials_of_several_objectives_are_the_studys_own(folder, capsys):
+    results = [(0.9, 50), (0.8, 60), (0.7, 10), (0.7, 20), (0.85, 30), (0.99, math.nan)]
+
+    def objective(trial):
+        with trial_run(folder, trial, system=False):
+            return results[trial.number]
+
+    study = optuna.create_study(directions=["maximize", "minimize"])
+    study.optimize(objective, n_trials=len(results))
+    assert [trial.number for trial in study.best_trials] == [0, 2, 4]
+    assert main([str(folder)]) == 0
+    best = "Best on objective and objective_1 together: trial_000, trial_004 and trial_002."
+    assert best in " ".join(capsys.readouterr().out.split())
+    page = (folder / "report.html").read_text()
+    assert "Final objective_1" in page and page.count("<td>yes</td>") == 3 and 'class="notice good"' not in page

@@ -27,11 +27,6 @@ def choice_sentence(ranking: Ranking) -> str:
     return sentence
 
 
-def metric_notes(ranking: Ranking) -> list[str]:
-    """Where the metric is not the one that was meant, or goes by several names."""
-    return list(filter(None, [unseen_sentence(ranking), spellings_sentence(ranking)]))
-
-
 def unseen_sentence(ranking: Ranking) -> str:
     """That no trial has the study's objective."""
     if not ranking.unseen_objective:
@@ -60,6 +55,12 @@ def unranked_sentence(ranking: Ranking) -> str:
     start = f"{ranked:,} of {total:,} {'was' if ranked == 1 else 'were'} ranked"
     lack = f"{'has' if len(unranked) == 1 else 'have'} no {'final' if ranking.by == 'final' else 'usable'}"
     return f"{start}: {run_names(unranked)} {lack} {ranking.metric}."
+
+
+def diverged_sentence(ranking: Ranking) -> str:
+    """Which runs diverged."""
+    diverged = [entry for entry in ranking.entries if entry.diverged]
+    return f"{len(diverged):,} of {len(ranking.entries):,} diverged: {run_names(diverged)}." if diverged else ""
 
 
 def passed_over_sentence(ranking: Ranking) -> str:

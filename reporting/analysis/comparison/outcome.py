@@ -4,17 +4,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...model.run_data import RunData
+from ...model.text import told_apart
 from ..params import Labels, identity
 from ..summary import describe_statuses
 from ..target import TimeToTarget, time_to_target
 from .difference import Difference, code_differs
 from .gate import Check
 from .importance import Importance, by_importance, importance_of, scored_runs
+from .objectives import Objectives, several_objectives
 from .ranking import Entry, Ranking, rank
 from .scaling import ScalePoint, scaling
 from .seeds import Group, margin_and_spread, seed_groups
 
 _LABEL_PARAMS = 3
+_LABEL_NAME = 64  # characters, as in the leaderboard
 
 
 @dataclass
@@ -34,6 +37,11 @@ class Outcome:
     def groups(self) -> list[Group]:
         """The settings that were run with several seeds or folds, best first. A baseline's are groups of their own."""
         return seed_groups(self.ranking, set(self.baselines))
+
+    @cached_property
+    def objectives(self) -> Objectives | None:
+        """Each trial's results and the best trade-offs, where a study has several objectives."""
+        return several_objectives(self.ranking)
 
     @cached_property
     def code_differs(self) -> bool:
@@ -96,9 +104,10 @@ class Outcome:
     def labels(self) -> list[str]:
         """Each entry's label in charts: its name, whether it is a baseline, and its first differing parameters."""
         names, baselines = self.chosen_params[:_LABEL_PARAMS], set(self.baselines)
+        brief = told_apart((entry.name for entry in self.ranking.entries), _LABEL_NAME)
         labels = []
         for entry in self.ranking.entries:
-            name = f"{entry.name} (baseline)" if entry.run in baselines else entry.name
+            name = brief[entry.name] + (" (baseline)" if entry.run in baselines else "")
             settings = self.param_labels.settings(entry.params, names)
             labels.append(f"{name}: {settings}" if settings else name)
         return labels

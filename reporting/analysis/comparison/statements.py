@@ -8,6 +8,8 @@ from ...model.text import told_apart
 from ..params import identity, is_repeat
 from ..shown_scores import discarded_clause
 from . import notes
+from .doubts import doubts
+from .lead import judge_lead
 from .outcome import Outcome
 from .ranking import Entry
 from .seeds import DIVERGED, RUNNING, Group, margin_and_spread, repeat_noun
@@ -48,12 +50,13 @@ def statements(outcome: Outcome) -> list[Statement]:
     own = outcome.group_of(winner) if winner else None
     is_lucky = own is not None and (own is not outcome.groups[0] or own.has_broken_runs)
     lead = _lead_over_repeats(outcome) if outcome.groups else None
-    is_doubtful = not winner or is_lucky or ranking.unseen_objective or (lead and lead.level == "warning")
+    reasons = doubts(outcome)
+    is_doubtful = not winner or not winner.is_sound or is_lucky or reasons or (lead and lead.level == "warning")
     found = [Statement(_winner_sentence(outcome, is_lucky), "warning" if is_doubtful else "good")]
     if lead:
-        found.insert(0 if is_lucky else 1, lead)
-    doubts = [notes.unseen_sentence(ranking), _left_out_sentence(outcome), notes.unranked_sentence(ranking)]
-    return found + [Statement(text, "warning") for text in doubts if text]
+        found.insert(0 if is_lucky else 1, Statement(lead.text, "warning") if reasons else lead)
+    losses = _left_out_sentence(outcome) if outcome.groups else notes.diverged_sentence(ranking)
+    return found + [Statement(text, "warning") for text in [*reasons, losses, notes.unranked_sentence(ranking)] if text]
 
 
 def remarks(outcome: Outcome) -> list[str]:
@@ -79,7 +82,8 @@ def _winner_sentence(outcome: Outcome, is_lucky: bool) -> str:
         if ranking.by == "final":
             return "No trial has completed with a usable score, so there is no winner."
         return "No run has a usable score, so there is no winner."
-    rival = next(filter(ranking.may_win, ranking.entries[1:]), None)
+    contenders = list(filter(ranking.may_win, ranking.entries[1:]))
+    rival = contenders[0] if contenders else None
     value, behind = units.values([winner.value, rival.value if rival else None])
     names = told_apart((entry.name for entry in (winner, rival) if entry), _LONGEST_NAME)
     subject = f"The best single run is {names[winner.name]}," if is_lucky else f"{names[winner.name]} wins"
@@ -89,7 +93,9 @@ def _winner_sentence(outcome: Outcome, is_lucky: bool) -> str:
         sentence += f" in training {winner.training.training.number}" if winner.training.training else ""
     if rival and ranking.badness(rival.value) >= ranking.badness(winner.value):
         sentence += f", {'level with' if rival.value == winner.value else 'ahead of'} {names[rival.name]} ({behind})"
-    apart = outcome.param_labels.settings(winner.params, _sets_apart(outcome, winner, rival)[:_WINNER_PARAMS])
+        if level := sum(entry.value == winner.value for entry in contenders[1:]):
+            sentence += f" and {level:,} more"
+    apart = _winner_setting(outcome, winner, rival)
     if apart and not outcome.code_differs:
         sentence += f"; it used {apart}"
     if winner.status in _UNFINISHED:
@@ -102,11 +108,15 @@ def _winner_sentence(outcome: Outcome, is_lucky: bool) -> str:
     return f"{sentence}. The code differs between these runs{cause}."
 
 
-def _sets_apart(outcome: Outcome, winner: Entry, rival: Entry | None) -> list[str]:
-    """First those in which it differs from the runner-up."""
+def _winner_setting(outcome: Outcome, winner: Entry, rival: Entry | None) -> str:
+    """Its parameters: first those in which it differs from the runner-up, and a count of such that do not fit."""
     theirs = rival.params if rival else {}
     chosen = [name for name in outcome.chosen_params if not is_repeat(name)] or outcome.chosen_params
-    return sorted(chosen, key=lambda name: identity(winner.params.get(name)) == identity(theirs.get(name)))
+    own = [name for name in chosen if name in winner.params]
+    apart = dict.fromkeys(name for name in own if identity(winner.params[name]) != identity(theirs.get(name)))
+    named = sorted(own, key=lambda name: name not in apart)[:_WINNER_PARAMS]
+    more = len(apart) - len(named)
+    return outcome.param_labels.settings(winner.params, named) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _lead_over_repeats(outcome: Outcome) -> Statement:
@@ -128,13 +138,29 @@ def _lead_over_repeats(outcome: Outcome) -> Statement:
     elif leader.n == 1 or compared is None:
         text += f". That is one {noun} only, so it may be luck."
     else:
-        margin, spread = units.values(compared)
-        is_trusted = not outcome.within_spread
-        text += f". Its margin of {margin} {'exceeds' if is_trusted else 'is within'} the spread between {noun}s"
-        text += f" ({spread}){'.' if is_trusted else ', so it may be luck.'}"
+        judgement, is_trusted = _margin_sentence(outcome, noun, compared)
+        text += f". {judgement}"
     if outcome.code_differs:
         text += " The code differs too, so the setting may not be the cause."
     return Statement(text, "good" if is_trusted and not outcome.code_differs else "warning")
+
+
+def _margin_sentence(outcome: Outcome, noun: str, compared: tuple[float, float]) -> tuple[str, bool]:
+    """What the leading setting's margin is worth, and whether it can be trusted."""
+    leader, lead = outcome.groups[0], judge_lead(outcome.ranking, outcome.groups)
+    if lead.uneven:
+        other = outcome.group_label(lead.uneven, _GROUP_PARAMS, leader)
+        behind = f", and on those that they share {other} is ahead" if lead.is_behind_uneven else ""
+        return f"That cannot be trusted: its mean is not over the same folds as that of {other}{behind}.", False
+    margin, spread = units.values(compared)
+    size = "is within" if outcome.within_spread else "exceeds"
+    start = f"Its margin of {margin} {size} the spread between {noun}s ({spread})"
+    if lead.is_beyond_chance and not outcome.within_spread:
+        return f"{start}.", True
+    if lead.folds_won:
+        link = "but" if outcome.within_spread else "and"
+        return f"{start}, {link} it is ahead of the next setting on each of the {lead.folds_won:,} folds.", True
+    return f"{start}, {'so' if outcome.within_spread else f'but with so few {noun}s'} it may be luck.", False
 
 
 def _one_setting_sentence(outcome: Outcome, noun: str) -> str:

@@ -64,6 +64,7 @@ def columns(outcome: Outcome, params: list[str]) -> list[Column]:
     chosen = [_param(outcome, name, len(params)) for name in params]
     found = [
         *_scores(outcome),
+        *_other_objectives(outcome),
         *_other_metrics(outcome),
         Column("duration", "Duration", durations, "duration", ["time"]),
         Column("speed", "Samples/s", rates, names=["samples_per_sec", "throughput"]),
@@ -92,6 +93,19 @@ def _scores(outcome: Outcome) -> list[Column]:
     return [
         Column(first.lower(), first, cells[: len(entries)], "score", names, f"{first} {ranking.metric}"),
         Column(second.lower(), second, cells[len(entries) :], hint=f"{second} {ranking.metric}"),
+    ]
+
+
+def _other_objectives(outcome: Outcome) -> list[Column]:
+    """Of a study with several: what each trial returned, and whether it is among the best trade-offs."""
+    if not (objectives := outcome.objectives):
+        return []
+    others = [(name, values) for name, values in objectives.values.items() if name != outcome.ranking.metric]
+    front = set(objectives.front)
+    marks = [Cell("yes" if run in front else "") for run in range(len(outcome.ranking.entries))]
+    return [
+        *(Column(f"objective:{name}", f"Final {name}", _logged(name, values), names=[name]) for name, values in others),
+        Column("pareto", "Pareto", marks, hint="No other trial is better on one objective and as good on the rest"),
     ]
 
 
