@@ -39,7 +39,7 @@ def study(browser, tmp_path_factory):
         "friday/c": ([0.9, 0.7, 0.6, 0.4], 0.05, 1024, "pruned"),
     }
     for day, (name, (losses, lr, width, status)) in enumerate(runs.items()):
-        params = {"lr": lr, "model": {"width": width}, "data": f"{DATA}v{day}", "epochs": 3}
+        params = {"lr": lr, "model": {"width": width}, "data": f"{DATA}v{day}", "epochs": 3, "sizes": [64, day]}
         values = [{"val_loss": loss, "val_accuracy": 1 - loss} for loss in losses]
         write(folder / name, Job(name, 86400 * day, values, params, status=status))
     reader = Reader(browser, create_report(folder))
@@ -56,6 +56,12 @@ def study(browser, tmp_path_factory):
         ("lr = 1e-3", "b", ""),
         ("lr < 0.01", "b", ""),
         ("lr>=0.05 and lr<0.1", "c", ""),
+        ("0.01 < lr <= 0.05", "c", ""),
+        ("width=8 or width=1024", "ac", ""),
+        ("monday width=8 or pruned", "a", ""),
+        ("status='pruned'", "c", ""),
+        ("sizes=[64, 1] monday", "b", ""),
+        ("sizes=[64,2]", "c", ""),
         ("lr<", "abc", ""),
         ("status=pruned", "c", ""),
         ("Status != pruned", "ab", ""),
@@ -149,6 +155,23 @@ def test_ticks_colours_and_the_summary_outlast_new_runs(read, folder):
     assert reader.line("old/b: lr=2", ".run-summary.shown")["y"] == [5, 2]
     reader.page.click(".run-summary:visible >> text=close")
     assert not reader.page.locator(".run-summary:visible").count()
+
+
+def test_the_colours_of_groups_outlast_new_groups(read, folder):
+    def add(lr):
+        for seed in range(2):
+            record(folder / f"{lr}-{seed}", [5, lr + seed], {"lr": lr, "seed": seed})
+        return create_report(folder)
+
+    add(3)
+    reader = read(add(4))
+    reader.page.select_option("[name=group]", "param:lr")
+    reader.settle()
+    for lr in (2, 1):
+        before = colours(reader)
+        add(lr)
+        reader.reload()
+        assert before.items() < colours(reader).items() and len(set(colours(reader).values())) == len(before) + 1
 
 
 def test_a_brief_summary_has_the_rows_figures_the_curve_and_the_error(read, folder, monkeypatch):

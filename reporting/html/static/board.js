@@ -43,6 +43,8 @@ class Board {
     this.listenToControls();
     this.listenToTable();
     this.groups.choose(this.form.elements.group.value);
+    if (view.get("colours")) view.set("colours", this.groups.savedColours());
+    else if (this.inGroups) view.pin("colours", this.groups.savedColours());
     this.table.sort(view.get("sort"));
     this.filter();
     this.summaries = new RunSummaries(section, this.table, this.overlay, (run) => this.overlay.mainSpec(run, this.slotOf(this.table.rows[run]) ?? 0));
@@ -59,7 +61,9 @@ class Board {
     group.value ||= "";
     group.addEventListener("change", () => {
       view.set("group", group.value);
+      view.set("colours", null);
       this.groups.choose(group.value);
+      view.set("colours", this.groups.savedColours());
       this.list();
       this.draw();
     });
@@ -101,6 +105,7 @@ class Board {
         this.ticks.set(table.rows.filter((row) => !listed.includes(row)), false, this.inGroups);
         this.ticks.set(listed, true, this.inGroups);
       } else this.ticks.set(box.rows ?? table.rows.filter((row) => row.box === box), box.checked, this.inGroups);
+      view.set("colours", this.groups.savedColours());
       this.showTicks();
       this.draw();
     });

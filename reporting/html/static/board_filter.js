@@ -1,13 +1,15 @@
 // What is typed into the leaderboard's filter: words, and conditions on columns such as `lr < 0.01` or `duration>2min`.
 
-const FILTER_TERM = /("[^"]*"|[^\s<>=!≤≥≠"]+)\s*(<=|>=|!=|==|[<>=≤≥≠])\s*("[^"]*"|\S*)|("[^"]*"|\S+)/g;
+const FILTER_TERM = /("[^"]*"|[^\s<>=!≤≥≠"]+)\s*(<=|>=|!=|==|[<>=≤≥≠])\s*("[^"]*"|'[^']*'|\[[^=<>]*\]|\([^=<>]*\)|\S*)|("[^"]*"|\S+)/g;
+const RANGE = /(?<=^|\s)(-?\.?\d[^\s<≤]*)\s*(<=|[<≤])\s*([^\s<>=≤]+)\s*(?=[<≤])/g; // as in `0.01 < lr < 0.1`
 const OPERATORS = { "==": "=", "≤": "<=", "≥": ">=", "≠": "!=" };
 const SECONDS_IN = { µs: 1e-6, us: 1e-6, ms: 1e-3, s: 1, sec: 1, m: 60, min: 60, h: 3600, d: 86400 };
 const TIME_UNIT = "(?:µs|us|ms|sec|min|s|m|h|d)";
 const SPACED_DURATION = new RegExp(`([<>=≤≥≠]\\s*)((?:[\\d.]+\\s*${TIME_UNIT}(?:\\s+|$))+)`, "g");
 const MOST_HINTED = 8;
 
-const unquoted = (text) => text.replace(/^"(.*)"$/, "$1");
+const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
+const unspaced = (text) => text.replace(/\s/g, "");
 
 function someOf(texts) {
   const more = texts.length - MOST_HINTED;
@@ -40,11 +42,23 @@ class RunFilter {
   // A test of a run's number for each term. Afterwards `hints` says what was not understood, or matched nothing.
   read(typed) {
     this.hints = [];
-    const joined = typed.toLowerCase().replace(SPACED_DURATION, (_, operator, time) => `${operator}${time.replace(/\s/g, "")} `);
-    return [...joined.matchAll(FILTER_TERM)].flatMap(([term, name, operator, operand, word]) => {
-      if (word) return ["and", "&", "&&"].includes(word) ? [] : [this.word(unquoted(word))];
-      return this.condition(term, unquoted(name), OPERATORS[operator] ?? operator, unquoted(operand).replace(/,$/, "")) ?? [];
-    });
+    const joined = typed.toLowerCase()
+      .replace(RANGE, (_, least, operator, name) => `${name}${operator === "<" ? ">" : ">="}${least} ${name}`)
+      .replace(SPACED_DURATION, (_, operator, time) => `${operator}${time.replace(/\s/g, "")} `);
+    const choices = []; // for each term, the tests that `or` joins
+    let isJoined = false;
+    for (const [term, name, operator, operand, word] of joined.matchAll(FILTER_TERM)) {
+      if (["and", "&", "&&"].includes(word)) continue;
+      if (choices.length && ["or", "|", "||"].includes(word)) {
+        isJoined = true;
+        continue;
+      }
+      const test = word ? this.word(unquoted(word)) : this.condition(term, unquoted(name), OPERATORS[operator] ?? operator, unquoted(operand).replace(/,$/, ""));
+      if (test && isJoined) choices.at(-1).push(test);
+      else if (test) choices.push([test]);
+      isJoined = false;
+    }
+    return choices.map((tests) => (run) => tests.some((holds) => holds(run)));
   }
 
   matchesAny(holds) {
@@ -81,7 +95,7 @@ class RunFilter {
 
   // A function that is 0 for a cell that equals what was typed, has a sign for one above or below it, and else is NaN.
   comparison(column, operand, operator) {
-    const reads = ({ shown, whole }) => [shown, whole].some((text) => [operand, operand.replace(/\s/g, "")].includes(text.toLowerCase()));
+    const reads = ({ shown, whole }) => [shown, whole].some((text) => unspaced(text.toLowerCase()) === unspaced(operand));
     const isEquality = operator === "=" || operator === "!=";
     if (column.kind === "date") {
       const moment = operand.replace("t", " ");

@@ -30,6 +30,11 @@ function groupsByColumn(rows, { title, cells, kind }) {
   return groupsBy(sorted, labelOf, ({ run }) => (isCut(cells[run]) ? rangeOf(cells[run].number) : cells[run].whole));
 }
 
+// A few characters that stand for a group's label in the address.
+function labelId(label) {
+  return [...label].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 36 ** 5, 0).toString(36);
+}
+
 class RunGroups {
   constructor(table, config) {
     Object.assign(this, { table, config, uncounted: new Set(config.uncounted), all: null });
@@ -50,10 +55,20 @@ class RunGroups {
       ? groupsBy(rows, ({ run }) => given.labels[given.members[run]]).sort((a, b) => naturalOrder(a.label, b.label))
       : column ? groupsByColumn(rows, column) : null;
     this.of = new Map();
-    this.all?.forEach((group, slot) => {
-      group.slot = slot;
+    // The address may know the colours of an earlier build. Groups that are new since then take the next ones.
+    this.colours = view.get("colours")?.split("~") ?? [];
+    const unclaimed = new Map(this.colours.map((id, slot) => [id, slot]));
+    for (const group of this.all ?? []) {
+      const id = labelId(group.label);
+      group.slot = unclaimed.get(id) ?? this.colours.push(id) - 1;
+      unclaimed.delete(id);
       for (const row of group.rows) this.of.set(row, group);
-    });
+    }
+  }
+
+  // What the address needs to keep the groups' colours, unless there are more groups than are drawn.
+  savedColours() {
+    return this.all && this.colours.length <= MOST_OVERLAID ? this.colours.join("~") : null;
   }
 
   // The groups that have listed rows, each with those rows and their scores: the best mean first, unless the table is sorted.
