@@ -29,10 +29,10 @@ def comparison_code_notice(outcome: Outcome) -> str:
     if any(run.code_withheld for run in runs):
         return _WITHHELD
     sides = runs if outcome.difference else []
-    codes = [code for run in sides if (code := run.code)]
-    differs = len({(code.script_digest, code.diff_digest) for code in codes}) > 1
+    code = outcome.difference.code if outcome.difference else None
+    has_diff = code is not None and any((code.diff, *code.uncommitted))
     has_lines = any(_has_source_lines(worker) for run in sides for worker in run.workers)
-    return _notice({"a diff": differs, "source lines": has_lines or any(map(_quotes_source, runs))})
+    return _notice({"a diff": has_diff, "source lines": has_lines or any(map(_quotes_source, runs))})
 
 
 def _has_source_lines(worker: Worker) -> bool:

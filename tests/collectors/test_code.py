@@ -409,7 +409,8 @@ def test_committing_changes_is_no_difference_and_another_commit_names_its_files(
     run("dirty")
     project.commit()
     run("committed")
-    same, other = difference("dirty", "committed"), difference("gelu", "committed")
+    other, same = difference("gelu", "committed"), difference("dirty", "committed")
+    assert "holds code: a diff" not in (tmp_path / "r.html").read_text()
     assert same["state"] == "same" and "though the commits differ" in same["notes"][0]
     assert (other["state"], other["files"]) == ("different", ["model.py"])
     project.write("model.py", f"password = '{PASSWORD}'\n")
