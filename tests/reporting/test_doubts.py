@@ -75,7 +75,7 @@ def test_studies_with_opposite_aims_in_one_folder(folder, tell):
         job(folder / name, [1, 0.5], objective={"metric": "val_loss", "direction": direction})
     told = tell(folder)
     assert told.says("the lowest val_loss (2 trials) and the highest val_loss (1 trial)") and "good" not in told.levels
-    assert told.says("level with b (0.5) and 1 more")
+    assert told.says("a shares first place") and told.says("level with b (0.5) and 1 more")
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,8 @@ def _winner_sentence(outcome: Outcome, is_lucky: bool) -> str:
     rival = contenders[0] if contenders else None
     value, behind = units.values([winner.value, rival.value if rival else None])
     names = told_apart((entry.name for entry in (winner, rival) if entry), _LONGEST_NAME)
-    subject = f"The best single run is {names[winner.name]}," if is_lucky else f"{names[winner.name]} wins"
+    verb = "shares first place" if rival and rival.value == winner.value else "wins"
+    subject = f"The best single run is {names[winner.name]}," if is_lucky else f"{names[winner.name]} {verb}"
     sentence = f"{subject} with {ranking.metric} {value}"
     if ranking.by == "best" and winner.score:
         sentence += discarded_clause(winner.training, winner.score)
