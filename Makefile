@@ -15,12 +15,7 @@ $(VENV)/.%: pyproject.toml
 
 demo: $(VENV)/.demo
 	rm -rf runs/demo
-	$(BIN)/python sample_runs/keras_digits.py runs/demo/keras
-	$(BIN)/python sample_runs/torch_digits.py runs/demo/torch
-	$(BIN)/python sample_runs/slow_loader.py runs/demo/slow_loader
-	@$(BIN)/make-report runs/demo/keras
-	@$(BIN)/make-report runs/demo/torch
-	@$(BIN)/make-report runs/demo/slow_loader
+	@PATH="$(abspath $(BIN)):$$PATH" sample_runs/demo runs/demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -m "not slow and not backends"
