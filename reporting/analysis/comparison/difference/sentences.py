@@ -65,7 +65,7 @@ def curves_sentence(difference: Difference) -> str:
         return "The two sides have no curve in common."
     sentence = f"T{_curves_clause(difference)[1:]}."
     if found.identical_until is not None:
-        sentence += f" They are identical up to {found.axis} {units.value(found.identical_until)}."
+        sentence += f" Their last identical values are at {found.axis} {units.value(found.identical_until)}."
     if found.state in ("identical", "together"):
         sentence += f" They were compared up to {found.axis} {units.value(found.last)}."
     return sentence
