@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from ..model import units
 from ..model.names import meaning
 from ..model.run_data import RunData
+from .curves import stitched
+from .directions import disagreement
 from .findings import input_bound, slowdown, stall
+from .headline import Standing, standing
 from .learning import best_training, judged_metric
 from .progress import Progress, finite_curve, loss_need_not_fall, main_losses, main_scores, progress
 from .restarts import broken_attempts
@@ -74,15 +77,18 @@ def _earlier_crashes(run: RunData) -> str:
 def _judged_by(run: RunData) -> list[Progress]:
     """The metrics that would show learning, the most telling first."""
     losses = [] if loss_need_not_fall(run) else main_losses(run)
-    names = [run.focus[0], *(val for _, val in losses), *main_scores(run), *(train for train, _ in losses)]
+    headline = None if run.is_recorded else judged_metric(run)
+    if headline and (not meaning(headline).is_quality or (meaning(headline).is_loss and not losses)):
+        headline = None
+    names = [run.focus[0], headline, *(val for _, val in losses), *main_scores(run), *(train for train, _ in losses)]
     if (judged := judged_metric(run)) and meaning(judged).is_quality and not meaning(judged).is_loss:
         names.append(judged)
     found = [progress(run, name) for name in dict.fromkeys(names) if name and name in run.traces]
-    return sorted((one for one in found if one), key=lambda one: (one.metric != run.focus[0], _is_training(one)))
+    return sorted((one for one in found if one), key=lambda one: (one.metric != run.focus[0], _is_training(run, one)))
 
 
-def _is_training(found: Progress) -> bool:
-    return meaning(found.metric).split == "train"
+def _is_training(run: RunData, found: Progress) -> bool:
+    return meaning(found.metric).split == "train" and standing(run, found.metric) != Standing.TASK_SCORE
 
 
 def _improvement(run: RunData) -> Progress | None:
@@ -90,7 +96,7 @@ def _improvement(run: RunData) -> Progress | None:
     judged = _judged_by(run)
     losses = [one for one in judged if meaning(one.metric).is_loss]
     if losses and not any(one.ever_improved for one in losses):
-        judged = [one for one in judged if not _is_training(one)]
+        judged = [one for one in judged if not _is_training(run, one)]
     return next((one for one in judged if one.ends_improved), None)
 
 
@@ -104,16 +110,29 @@ def _learning(run: RunData, result: Verdict) -> tuple[bool, str]:
             return False, "The losses of a GAN or of reinforcement learning do not show whether it learned."
         who = "every training" if run.separate_trainings else "it"
         return False, f"The curves do not show that {who} learned."
+    if doubt := _doubt_of_headline(best):
+        return False, f"The curves disagree: {shown.describe()}, but {doubt}."
     if run.separate_trainings:
         count, total = sum(_improvement(one) is not None for one in trainings(run)), len(run.separate_trainings)
         who = f"All {total:,}" if count == total else f"{count:,} of {total:,}"
         return count == total, f"{who} trainings learned: in the best, {shown.describe()}."
-    held_out = [one for one in _judged_by(run) if not _is_training(one)]
-    if _is_training(shown) and not any(one.ends_improved for one in held_out):
+    held_out = [one for one in _judged_by(run) if not _is_training(run, one)]
+    if _is_training(run, shown) and not any(one.ends_improved for one in held_out):
         for other in held_out:
             if len(finite_curve(run, other.metric).value) >= FEWEST_VALIDATIONS:
                 return False, f"On the training data {shown.describe()}, but {other.metric} did not clearly improve."
     return True, f"It {'is learning' if is_live(run) else 'learned'}: {shown.describe()}."
+
+
+def _doubt_of_headline(run: RunData) -> str:
+    """A falling loss earns nothing while the metric that the run is judged by says otherwise."""
+    name = judged_metric(run)
+    if name is None or name not in run.traces:
+        return ""
+    if found := disagreement(run, name):
+        return f"{name} {'rose' if found.by_name == 'min' else 'fell'}"
+    is_score = meaning(name).direction == "max" and standing(run, name) == Standing.TASK_SCORE
+    return f"{name} never left 0" if is_score and not stitched(run, name).value.any() else ""
 
 
 def _speed(run: RunData, result: Verdict) -> str:

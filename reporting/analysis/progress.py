@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..model import units
-from ..model.names import meaning
+from ..model import units, vocabulary
+from ..model.names import is_reward, meaning, terms_of
 from ..model.run_data import Floats, RunData
 from .curves import Curve, curves, stitched
 from .epochs import printed_epoch
-from .learning import int_or_none, main_pairs
+from .headline import default_metric
+from .learning import int_or_none
+from .pairs import main_pairs
 
 MOST_METRICS = 6  # of each sort: a log with hundreds of per-class scores is judged by its first
 SMALLEST_GAIN = {"min": 0.02, "max": 0.05}  # of the start: a score counts whole samples, so it jitters more
@@ -20,7 +22,6 @@ STEADY_GAIN = 0.10  # a curve too short to show its noise needs this much, with 
 STEADY_GAIN_OF_BATCHES = 0.5  # a few batches fall in a row by luck
 PARTS = 8  # the level of a curve is the mean of such a part
 
-_REWARD = re.compile(r"reward|return|(?<![a-z])rew(?![a-z])", re.IGNORECASE)
 _OPPONENT = re.compile(
     r"\b(d|g|q\d?|pi|pg|vf|td|disc|gen|adv|[a-z]*gan|discriminator|generator|adversarial"
     r"|actor|critic|policy|value loss|surrogate)\b"
@@ -47,11 +48,6 @@ class Progress:
         return f"{self.metric} {verb} from {start} to {end}"
 
 
-def is_reward(metric: str) -> bool:
-    """Whether a metric is a reward or a return."""
-    return bool(_REWARD.search(metric)) and not meaning(metric).is_loss
-
-
 def loss_need_not_fall(run: RunData) -> bool:
     """Whether the names are those of a GAN or of reinforcement learning, where a loss chases a moving target."""
     return run.memo("loss need not fall", lambda: any(is_reward(name) or names_opponent(name) for name in run.traces))
@@ -72,6 +68,9 @@ def main_losses(run: RunData) -> list[tuple[str | None, str | None]]:
 def main_scores(run: RunData) -> list[str]:
     """The names of the main metrics of which more is better, each on validation data where it was logged so."""
     names = [pair.scored[0] for pair in main_pairs(run) if not _NO_LEVEL & set(pair.quantity.split())]
+    names = [name for name in names if not terms_of(name) & vocabulary.DIAGNOSTICS]
+    if (headline := default_metric(run)) in names:  # among many, it must not be cut off
+        names.sort(key=lambda name: name != headline)
     return [name for name in names if meaning(name).is_quality and meaning(name).direction == "max"][:MOST_METRICS]
 
 

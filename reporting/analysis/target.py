@@ -12,7 +12,8 @@ from ..model.run_data import RunData
 from .curves import counted_curves
 from .energy import gpu_joules
 from .epochs import printed_epoch
-from .learning import default_metric, int_or_none, score
+from .headline import default_metric
+from .learning import int_or_none, score
 from .summary import finite_or_none
 from .trainings import training_label, trainings
 

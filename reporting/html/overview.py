@@ -6,7 +6,7 @@ from typing import Any
 
 from ..analysis.hardware import gpu_scope, host_scope, rank_scope
 from ..analysis.layers import layer_history, trainable_share
-from ..analysis.learning import Score, best_training, led_by_focus, main_pairs, metric_label
+from ..analysis.learning import Score, best_training, led_by_focus, metric_label, shown_pairs
 from ..analysis.pace import Pace, pace
 from ..analysis.shown_scores import shown_score
 from ..analysis.summary import Summary
@@ -79,7 +79,7 @@ def headline_tiles(run: RunData, summary: Summary) -> list[Tile]:
     scores = {one.metric: one for one in summary.main_metrics}
     found = pace(run)
     tiles = _progress_tiles(found)
-    names = led_by_focus(run, [pair.scored[0] for pair in main_pairs(run)[:_HEADLINE_SCORES]])
+    names = led_by_focus(run, [pair.scored[0] for pair in shown_pairs(run)[:_HEADLINE_SCORES]])
     tiles += [_score_tile(run, scores[name]) for name in names[:_HEADLINE_SCORES]]
     of_best = f"training {best_training_number(run)}" if run.separate_trainings else ""
     if summary.duration is not None:

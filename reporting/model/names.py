@@ -7,21 +7,19 @@ from collections.abc import Collection, Container
 from dataclasses import dataclass
 from itertools import pairwise
 
+from . import vocabulary
 from .errors import ReportError
 
-_SPLITS = {"train": "train", "training": "train", "trn": "train", "test": "test"}
-_SPLITS |= dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "dev"], "val")
-_CADENCE = {"epoch", "step", "batch", "log"}
-_LOSSES = {"loss", "losses", "nll", "crossentropy", "xent", "logloss", "mse", "mae", "rmse", "perplexity", "ppl"}
-_LOSSES |= {"bce", "ce", "cost", "hinge", "huber", "squarederror", "absoluteerror"}
-_NEITHER = {"scale", "std", "weight", "coeff", "coef"}  # as the last word of "loss_scale" or "reward_std"
-_LOWER = _LOSSES | {"error", "err", "wer", "cer", "fid", "mape", "msle", "bpc", "bpb", "brier"}
-_HIGHER = {"accuracy", "acc", "prec", "precision", "recall", "f1", "auc", "auroc", "auprc", "iou", "miou", "dice"}
-_HIGHER |= {"bleu", "rouge", "reward", "return", "score", "map", "psnr", "ssim", "r2", "ndcg", "mrr", "top1", "top5"}
-_SYNONYMS = {"acc": "accuracy", "err": "error", "ppl": "perplexity", "prec": "precision"}
-_COSTS = {"duration", "time", "runtime", "latency", "seconds", "memory", "energy"}
+PRINTED = "printed/"  # before a name from a console's text that clashes with a logged one
 _RATE = re.compile(r"per[_ ]?(sec|second|s)\b|throughput|/s(ec)?$", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+|[^\W_a-zA-Z\d]+")
+_MIXED_CASE = re.compile(r"(mAP|m?IoU|\b[ma]Acc|mDice|nDCG|chrF|rougeL(sum)?|AP[sml]|p?lDDT)(?![a-z])")
+_COCO_RANGE = re.compile(r"(?<=map)[_@ ]?\[?(0?\.50?|50)[-:_](0?\.)?95\]?(\(B\))?")
+_LOADER = re.compile(r"/dataloader_idx_\d+$")
+_NEGATED = re.compile(r"\b(neg|negative)\b")
+_RETURN = re.compile(r"reward|return|(?<![a-z])rew(?![a-z])|eprew", re.IGNORECASE)
+_ONE_BATCH = re.compile(r"(?<!multi )(?<!one )(?<!\bn )(?<!\d )\b(step|batch)\b")  # and not `multi_step_mse`
+_MONITOR_RETURN = "r"  # as Gym's and Stable-Baselines3's monitors name an episode's return
 
 
 @dataclass(frozen=True)
@@ -40,24 +38,84 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+def telling_words(name: str) -> list[str]:
+    """The words that say what is measured. `val/mAP50-95(B)` has only `map`, since that range is its standard one."""
+    plain = _COCO_RANGE.sub("", _MIXED_CASE.sub(lambda found: f" {found[0].lower()}", name))
+    words = words_of(plain.replace("@", " at "))
+    return [word for word in words if word not in vocabulary.SPLITS and word not in vocabulary.CADENCE]
+
+
+@functools.lru_cache(maxsize=2**12)
+def terms_of(name: str) -> frozenset[str]:
+    """Whatever in a name could be an entry of the vocabulary."""
+    terms: set[str] = set()
+    for words in (words_of(name.replace("@", " at ")), telling_words(name)):
+        terms.update(words, map("".join, pairwise(words)), map("".join, zip(words, words[1:], words[2:], strict=False)))
+    return frozenset(terms | {term.rstrip("0123456789") for term in terms})
+
+
 @functools.lru_cache(maxsize=2**17)
 def meaning(name: str) -> Meaning:
     """Reads a metric's name word by word."""
-    words = words_of(name)
-    splits = [_SPLITS[word] for word in words if word in _SPLITS]
-    rest = [word for word in words if word not in _SPLITS and word not in _CADENCE] or words
-    stems = {*words, *(word.rstrip("0123456789") for word in words), *(word[:4] for word in words if word[:3] == "map")}
-    stems |= {first + second for first, second in pairwise(words)}
-    stems |= {"map"} if "mAP" in name else set()
+    words, terms = words_of(name), terms_of(name)
+    splits = [vocabulary.SPLITS[word] for word in words if word in vocabulary.SPLITS]
     split = next((split for split in ("val", "test") if split in splits), "train")
+    rest = [word for word in words if word not in vocabulary.SPLITS and word not in vocabulary.CADENCE] or words
+    quantity = " ".join(rest)
     if _RATE.search(name):
-        return Meaning(split, " ".join(rest), "max", False, False)
-    if len(rest) > 1 and rest[-1] in _NEITHER and rest[-2] not in ("dice", "iou"):
-        return Meaning(split, " ".join(rest), None, False, False)
+        return Meaning(split, quantity, "max", False, False)
+    if _is_about_a_metric(rest):
+        return Meaning(split, quantity, None, False, False)
+    is_cost = bool(terms & vocabulary.COSTS) and not terms & vocabulary.PREDICTION_ERRORS
+    quality = None if is_machine_reading(name) else _quality_direction(name, quantity)
+    is_loss = quality == "min" and bool(terms & vocabulary.LOSSES)
+    return Meaning(split, quantity, quality or ("min" if is_cost else None), bool(quality) and not is_cost, is_loss)
+
+
+def _is_about_a_metric(words: list[str]) -> bool:
+    """As `loss_scale`, `std_reward` and `num_errors` are. `dice_coef` is a score itself."""
+    if len(words) < 2 or words[-2] == "explained":
+        return False
+    if words[-1] in ("coef", "coeff") and words[-2] in vocabulary.HIGHER - vocabulary.PREFERRED[0]:
+        return False
+    return words[-1] in vocabulary.ABOUT_A_METRIC or words[0] in ("std", "num") or words[-2:] == ["grad", "norm"]
+
+
+def _quality_direction(name: str, quantity: str) -> str | None:
+    terms = terms_of(name)
+    is_negated = bool(_NEGATED.search(quantity))
     # Lower wins, so that a loss stays a loss in "dice_loss".
-    quality = "min" if stems & _LOWER else "max" if stems & _HIGHER else None
-    direction = quality or ("min" if stems & _COSTS else None)
-    return Meaning(split, " ".join(rest), direction, bool(quality) and not stems & _COSTS, bool(stems & _LOSSES))
+    if terms & vocabulary.LOSSES or terms & vocabulary.LOWER or terms & vocabulary.LIKELIHOOD_LOSSES:
+        is_scorer = "neg_mean_" in name or "neg_root_" in name or "neg_log_loss" in name  # scikit-learn's
+        return "max" if is_scorer else "min"
+    if "loglikelihood" in terms and is_negated:
+        return "min"
+    return "max" if terms & vocabulary.HIGHER or name == _MONITOR_RETURN else None
+
+
+def is_machine_reading(name: str) -> bool:
+    """Whether a tracker logged this about the machine or about itself, as `system/cpu_utilization_percentage`."""
+    return name.lower().startswith(vocabulary.MACHINE_PREFIXES)
+
+
+def is_setting(name: str) -> bool:
+    """Whether this is a learning rate or the like, or a reading of the machine: never a result."""
+    return is_machine_reading(name) or (not meaning(name).is_quality and bool(terms_of(name) & vocabulary.SCHEDULES))
+
+
+def is_reward(name: str) -> bool:
+    """Whether this is a reward or a return."""
+    return name == _MONITOR_RETURN or (bool(_RETURN.search(name)) and not meaning(name).is_loss)
+
+
+def is_of_one_batch(name: str) -> bool:
+    """Whether the name says that each value is one batch's, as `val_loss_step` does."""
+    return bool(_ONE_BATCH.search(" ".join(words_of(name))))
+
+
+def without_loader(name: str) -> str:
+    """A name without what Lightning adds where there are several validation sets."""
+    return _LOADER.sub("", name)
 
 
 def check_direction(direction: str | None) -> None:
@@ -76,7 +134,9 @@ def measure(name: str) -> tuple[str, str]:
     about = meaning(name)
     if not about.is_quality and (about.split != "val" or about.direction):
         return "", name  # `epoch/duration` is not `train/duration`
-    return about.split, " ".join(_SYNONYMS.get(word, word) for word in about.quantity.split())
+    if name.startswith("metrics/mAP") and telling_words(name) == ["metrics", "map"]:
+        return about.split, "metrics map"  # YOLO's releases spell it differently
+    return about.split, " ".join(vocabulary.SYNONYMS.get(word, word) for word in about.quantity.split())
 
 
 def own_spelling(name: str, known: Collection[str]) -> str | None:
@@ -85,7 +145,7 @@ def own_spelling(name: str, known: Collection[str]) -> str | None:
         return found
     wanted = measure(name)
     alike = (one for one in known if measure(one) == wanted) if wanted[0] else ()
-    return min(alike, key=lambda one: (not {"step", "batch"}.isdisjoint(words_of(one)), len(one)), default=None)
+    return min(alike, key=lambda one: (is_of_one_batch(one), len(one)), default=None)
 
 
 def resolve(name: str, known: Collection[str]) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from . import tables
 from .code import Code
 from .media import MediaTrace
+from .profiler import ProfilerTrace
 from .scratch import Scratch
 from .series import PHASES, Floats, Ints, Readings, StepTimes, Trace, in_phase_order, unknown
 from .workers import Goal, Span, Training, Worker, failures, worst_status
@@ -51,6 +52,7 @@ class RunData:
     traces: dict[str, list[Trace]] = field(default_factory=dict)
     texts: dict[str, Any] = field(default_factory=dict)  # the last of each logged value that is not a number
     media_traces: dict[str, list[MediaTrace]] = field(default_factory=dict)
+    profiler_traces: list[ProfilerTrace] = field(default_factory=list)
     tags: dict[str, Any] = field(default_factory=dict)  # named values from a store's client or another tool
     notes: str | None = None  # the user's `notes`
     labels: list[str] = field(default_factory=list)  # the user's `tags`
@@ -64,6 +66,7 @@ class RunData:
     first_step: int = 0  # 1 where the tool counts from 1
     first_epoch: int = 0
     framework: str = ""  # "keras", where the shape of another tool's log shows that Keras wrote it
+    is_recorded: bool = False  # by our own collectors, rather than read from another tool's log
     step_count: int | None = None  # where a log says how many steps were done, but not when
     source: str = ""
     path: Path | None = None

@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from .formats import FORMATS, nvidia_smi, store
+from .formats.profiler_trace import is_trace
 from .listing import Listing, list_folder
 from .source import Source
+from .trace_owners import give_traces_to_runs
 
 _MOST_JOINED = 4  # more logs than this inside a run's folder are a sweep of their own
 
@@ -17,8 +19,13 @@ def looks_for() -> list[str]:
     return [module.LOOKS_FOR for module in FORMATS]
 
 
-def discover(root: Path, problems: list[str]) -> Iterator[Source]:
-    """The runs at or under a folder. Links are followed, but no folder twice."""
+def discover(root: Path, problems: list[str]) -> list[Source]:
+    """The runs at or under a folder, each with the profiler's traces that belong to it."""
+    return give_traces_to_runs(list(_walk(root, problems)), root, problems)
+
+
+def _walk(root: Path, problems: list[str]) -> Iterator[Source]:
+    """The sources at or under a folder. Links are followed, but no folder twice."""
     seen: set[tuple[int, int]] = set()
     real = [root]
     linked: list[Path] = []
@@ -48,6 +55,11 @@ def discover(root: Path, problems: list[str]) -> Iterator[Source]:
 def find_runs(listing: Listing) -> list[Source]:
     """The runs in one folder, with the logs that belong to the same run joined into one source."""
     sources = [source for module in FORMATS for source in module.find(listing)]
+    traces = list(filter(is_trace, sources))
+    return _runs_among(listing, [source for source in sources if not is_trace(source)]) + traces
+
+
+def _runs_among(listing: Listing, sources: list[Source]) -> list[Source]:
     runs_at = Counter(source.path for source in sources if source.key)
     stores, gpu_logs, logs, apart = [], [], [], []
     for source in sources:
@@ -89,7 +101,7 @@ def _logs_below(listing: Listing, here: list[Source]) -> list[Source]:
     for folder in listing.folders:
         if folder in owned or folder.is_symlink():
             continue
-        below = list(discover(folder, []))
+        below = [source for source in discover(folder, []) if not is_trace(source)]
         is_sweep = len(here) + len(found) + len(below) > _MOST_JOINED or len({one.path for one in below}) < len(below)
         if is_sweep or any(map(store.is_store, below)):
             return []

@@ -11,6 +11,7 @@ from ..model.run_data import RunData, Trace
 def add_run(run: RunData, other: RunData) -> None:
     """Adds to a run what another log of it holds, leaving out the values that it already has."""
     run.warnings += other.warnings
+    run.profiler_traces = run.profiler_traces + other.profiler_traces
     for params in (run.params, *(training.params for training in run.separate_trainings)):
         params |= {name: value for name, value in other.params.items() if name not in params}
     run.source = ", ".join(filter(None, [run.source, other.source]))

@@ -10,6 +10,7 @@ from collectors.store.secrets import Masker, mask_rows
 
 from ..model.layers import distinct
 from ..model.media import ConfusionMatrix, Table, with_pictures
+from ..model.profiler import ProfilerTrace
 from ..model.run_data import RunData, Worker
 from ..model.stacks import Frame, Stack
 from ..model.workers import change_stacks
@@ -39,6 +40,7 @@ def _mask_run(run: RunData, masker: Masker) -> None:
         training.params, training.texts = masker.mask(training.params), _mask_texts(training.texts, masker)
         training.name, training.error = masker.mask(training.name), masker.mask(training.error)
     run.texts = _mask_texts(run.texts, masker)
+    run.profiler_traces = [_mask_profiler_trace(trace, masker) for trace in run.profiler_traces]
     if run.notes or run.labels:
         run.notes, run.labels = masker.mask(run.notes), [masker.mask(label) for label in run.labels]
     run.name, run.error = masker.mask(run.name), masker.mask(run.error)
@@ -48,6 +50,12 @@ def _mask_run(run: RunData, masker: Masker) -> None:
 
 def _mask_texts(texts: dict[str, Any], masker: Masker) -> dict[str, Any]:
     return {name: masker.mask_metric([text], name)[0] for name, text in texts.items()}
+
+
+def _mask_profiler_trace(trace: ProfilerTrace, masker: Masker) -> ProfilerTrace:
+    """`record_function` lets the user name an operator."""
+    operators = [dataclasses.replace(cost, name=masker.mask(cost.name)) for cost in trace.operators]
+    return dataclasses.replace(trace, file=masker.mask(trace.file), operators=operators)
 
 
 def _mask_media(masker: Masker, name: str, value: Any) -> Any:

@@ -6,10 +6,12 @@ from typing import Any
 from ..analysis.all_clear import all_clear
 from ..analysis.breakdown import phase_seconds
 from ..analysis.findings.finding import Finding
+from ..analysis.headline import default_metric
 from ..analysis.held_code import code_notice
-from ..analysis.learning import Score, adopt_best_training, default_metric, score
+from ..analysis.learning import Score, adopt_best_training, score
 from ..analysis.nodes import node_summaries
 from ..analysis.pace import pace
+from ..analysis.profiler import trace_numbers
 from ..analysis.restarts import attempts
 from ..analysis.steps import step_stats
 from ..analysis.stopping import best_checkpoints, early_stop
@@ -86,6 +88,7 @@ class RunReport:
             "not_checked": verdict(run).not_checked,
             "time_breakdown": phase_seconds(run),
             "step_time": step_stats(run),
+            "profiler_traces": trace_numbers(run),
             "timeline": attempts(run),
             "target": self.target,
             "early_stop": early_stop(run),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..analysis.all_clear import all_clear
 from ..analysis.breakdown import phase_seconds
 from ..analysis.curves import stitched
-from ..analysis.learning import led_by_focus, main_pairs, metric_label, score
+from ..analysis.learning import led_by_focus, metric_label, score, shown_pairs
 from ..analysis.pace import pace
 from ..analysis.shown_scores import ShownScore, shown_score
 from ..analysis.stopping import stopping_sentences
@@ -20,6 +20,7 @@ from ..model.run_data import RunData
 from ..model.text import abridged
 from .drawing import sparkline, time_bar
 from .parts import current_training, finding_lines, note_lines, or_note, progress_facts, sentences
+from .profiler import profiler_lines
 from .text import STYLE_OF, Layout, Line, Need, Span, readable, shortened
 
 _TOP_METRICS = 6
@@ -44,6 +45,7 @@ def run_view(
         *or_note("the metrics", lambda: _metric_lines(training, layout)),
         *or_note("the early stop", lambda: sentences(*stopping_sentences(run))),
         *or_note("the time", lambda: time_bar(_seconds_by_phase(run), layout)),
+        *or_note("the profiler's trace", lambda: profiler_lines(run)),
         *sentences(target.sentence if target else "", goal_sentence(run), clear.text if clear else ""),
         *finding_lines([("", finding) for finding in findings(run)]),
         *sentences(left_out_sentence([run])),
@@ -81,7 +83,7 @@ def _progress_lines(training: RunData) -> list[Line]:
 
 
 def _metric_lines(training: RunData, layout: Layout) -> list[Line]:
-    main = led_by_focus(training, [name for pair in main_pairs(training) for name in (pair.train, pair.val) if name])
+    main = led_by_focus(training, [name for pair in shown_pairs(training) for name in (pair.train, pair.val) if name])
     names = main[:_TOP_METRICS]
     if not names:
         return []

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ...model.names import meaning, measure, own_spelling, resolve
+from ...model.names import is_setting, meaning, measure, own_spelling, resolve
 from ...model.run_data import RunData
-from ..learning import default_metric
+from ..headline import Standing, default_metric, standing
 
 _TUNE_DEFAULT = "_metric"  # Ray Tune's name for a number that a trial returns, where only a `mode` is set
 
@@ -19,6 +19,7 @@ class Criterion:
     why: str  # how the two were chosen
     by: str  # "final" for a study's own objective, and otherwise "best"
     unseen_objective: str | None  # the study's objective, where it would have decided and no run has it
+    is_direction_assumed: bool  # from the metric's name
 
 
 def choose_criterion(runs: list[RunData], metric: str | None, direction: str | None) -> Criterion:
@@ -33,15 +34,16 @@ def choose_criterion(runs: list[RunData], metric: str | None, direction: str | N
         metric, unseen = _main_metric(runs), objective
         why = "the main validation metric" if metric and meaning(metric).split == "val" else "the main metric"
     by_name = meaning(metric).direction if metric else None
+    is_assumed = False
     if direction:
         why += "; the direction was given"
     elif study_direction and (metric == objective or not (by_name or unseen)):
         direction, why = study_direction, f"{why}, in the study's direction"
     elif by_name:
-        direction, why = by_name, f"{why}; the direction follows from its name"
+        direction, why, is_assumed = by_name, f"{why}; the direction follows from its name", True
     else:
         direction, why = "min", f"{why}; the direction is a guess, so set --direction"
-    return Criterion(metric, direction, why, by, unseen)
+    return Criterion(metric, direction, why, by, unseen, is_assumed)
 
 
 def _objective(runs: list[RunData]) -> tuple[str | None, str | None]:
@@ -58,9 +60,22 @@ def _asked_for(metric: str, runs: list[RunData]) -> str:
 
 def _main_metric(runs: list[RunData]) -> str | None:
     """The spellings of one metric pool their votes, and the commonest of them names it."""
-    votes = Counter(name for run in runs if (name := default_metric(run)))
-    votes = votes or Counter(name for run in runs for name in run.traces)
+    loss_first = any(run.is_recorded for run in runs)
+    chosen = [(name, run) for run in runs if (name := default_metric(run, loss_first))]
+    standings = {name: standing(run, name) for name, run in dict(chosen).items()}
+    votes = Counter(name for name, _ in chosen)
+    votes = votes or Counter(name for run in runs for name in run.traces if not is_setting(name))
     pooled = Counter[tuple[str, str]]()
     for name, count in votes.items():
         pooled[measure(name)] += count
-    return max(votes, key=lambda name: (meaning(name).split == "val", pooled[measure(name)], votes[name]), default=None)
+
+    def merit(name: str) -> tuple[int, ...]:
+        kind = standings.get(name, Standing.UNKNOWN)
+        if loss_first:
+            return kind <= Standing.UNKNOWN, meaning(name).split == "val", pooled[measure(name)], votes[name]
+        # A score that few of the runs logged would leave the others unranked.
+        holders = sum(own_spelling(name, run.traces) is not None for run in runs) if len(votes) > 1 else 0
+        is_held_out = kind <= Standing.HELD_OUT_LOSS
+        return kind <= Standing.UNKNOWN, is_held_out, holders, -kind, pooled[measure(name)], votes[name]
+
+    return max(votes, key=merit, default=None)

@@ -5,24 +5,42 @@ from collections import Counter
 
 from ...model import units
 from ...model.names import words_of
+from ..directions import disagreement
 from ..params import is_repeat
 from . import notes
 from .outcome import Outcome
 from .ranking import Ranking
+from .relatedness import unrelated_sentence
 from .seeds import group_by_params
 
+_MOST_CURVES = 20  # of a large sweep, so many show which way its curves go
 _SHARES = re.compile(r"\b(acc|accuracy|top ?\d|f ?1|precision|recall|auc|auroc|m?iou|m?ap|dice|bleu|rouge|wer|cer)\b")
 
 
 def doubts(outcome: Outcome) -> list[str]:
     """With any of these, no lead is shown in green."""
-    found = [*order_doubts(outcome.ranking), _several_objectives(outcome), _unseeded_repeats(outcome)]
+    found = [unrelated_sentence(outcome.ranking), *order_doubts(outcome.ranking)]
+    found += [_several_objectives(outcome), _unseeded_repeats(outcome)]
     return list(filter(None, found))
 
 
 def order_doubts(ranking: Ranking) -> list[str]:
     """Where the values that were ranked are not the ones that were meant, or not of one kind."""
-    return list(filter(None, [notes.unseen_sentence(ranking), _several_studies(ranking), _mixed_scales(ranking)]))
+    found = [notes.unseen_sentence(ranking), _several_studies(ranking), _mixed_scales(ranking)]
+    return list(filter(None, [*found, _doubtful_direction(ranking)]))
+
+
+def _doubtful_direction(ranking: Ranking) -> str:
+    """The direction was taken from the metric's name, and in most runs its curve goes the other way."""
+    if not ranking.is_direction_assumed:
+        return ""
+    sample = [entry for entry in ranking.entries if entry.metric and not entry.diverged]
+    sample = sample[:: max(1, len(sample) // _MOST_CURVES)]
+    against = [found for entry in sample if (found := disagreement(entry.training, entry.metric or ""))]
+    if 2 * len(against) <= len(sample):
+        return ""
+    advice = f"If the name misleads, the order is upside down: pass --direction {against[0].by_curve}."
+    return f"{against[0].describe()} in one run, and goes that way in most. {advice}"
 
 
 def _several_studies(ranking: Ranking) -> str:

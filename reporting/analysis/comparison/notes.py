@@ -4,7 +4,7 @@ from collections import Counter
 
 from ...model import units
 from ...model.text import abridged
-from ..learning import is_epoch_mean
+from ..derived import is_epoch_mean
 from .ranking import Entry, Ranking
 
 _LONGEST_NAME = 60

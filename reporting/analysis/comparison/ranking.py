@@ -60,6 +60,7 @@ class Ranking:
     by: str = "best"  # which of each run's values counts: the "best" or the "final" one
     bookkeeping: list[str] = field(default_factory=list)  # those of `differing` that are names and paths of each run
     unseen_objective: str | None = None
+    is_direction_assumed: bool = False  # from the metric's name
 
     @property
     def winner(self) -> Entry | None:
@@ -82,6 +83,7 @@ def rank(runs: list[RunData], metric: str | None, direction: str | None) -> Rank
     entries = [_entry(name, run, criterion) for name, run in zip(unique_names(runs), runs, strict=True)]
     ranking = Ranking(criterion.metric, criterion.direction, criterion.why, entries, [], {}, [], criterion.by)
     ranking.unseen_objective = criterion.unseen_objective
+    ranking.is_direction_assumed = criterion.is_direction_assumed
     _sort(ranking)
     _sort_out_params(ranking)
     return ranking

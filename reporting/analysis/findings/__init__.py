@@ -34,6 +34,7 @@ from . import (
     straggler,
     untrained_weights,
     vanishing_gradients,
+    wrong_direction,
     wrong_mode,
 )
 
@@ -54,6 +55,7 @@ CHECKS: list[ModuleType] = [
     wrong_mode,
     replicas_differ,
     overfitting,
+    wrong_direction,
     input_bound,
     stall,
     overhead,

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...model import units
-from ...model.names import meaning
+from ...model.names import is_reward, meaning
 from ...model.run_data import Floats, RunData
 from ..changes import advice_on, changes_before, right_after
 from ..medians import median
-from ..progress import attempt_at, blocks, finite_curve, is_reward, main_scores, place, scatter, step_at
+from ..progress import attempt_at, blocks, finite_curve, main_scores, place, scatter, step_at
 from ..summary import finite_or_none
 from .evidence import Evidence
 from .finding import Finding, NotChecked
@@ -25,7 +25,14 @@ SMALLEST_FALL_IN_POINTS = 5.0  # of one that goes beyond 1
 REGAINED = 0.25  # of the fall: a score that has climbed this far again is learning a harder task
 TRAINING_FALL_OF_BEST = 0.7  # mixup or a curriculum lowers a score on the training data on purpose
 
-_TRADED_OFF = {"precision", "prec", "recall"}  # either may fall while the other rises
+_TRADED_OFF = {
+    "precision",
+    "prec",
+    "recall",
+    "sensitivity",
+    "specificity",
+    "tpr",
+}  # either may fall while the other rises
 _FOR_RETURNS = (
     "Go back to the checkpoint before the fall. Make the policy's updates smaller (learning rate, clip range or KL "
     "limit), and check any schedule of exploration or entropy."

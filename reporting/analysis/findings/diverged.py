@@ -1,15 +1,19 @@
 """The loss went NaN or infinite, or exploded."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...model import units
-from ...model.names import meaning
+from ...model.names import is_reward, meaning
 from ...model.run_data import RunData
 from ..changes import changes_before, right_after
 from ..curves import Curve, curves
-from ..learning import int_or_none, main_pairs
+from ..headline import Standing, standing
+from ..learning import int_or_none
 from ..medians import median
-from ..progress import names_opponent, place
+from ..pairs import main_pairs
+from ..progress import main_scores, names_opponent, place, progress
 from ..summary import finite_or_none
 from .evidence import Evidence
 from .finding import SEVERITIES, Finding, NotChecked
@@ -29,6 +33,11 @@ STRETCHES = 50
 CALM = 3  # low values in a row, after which a spike has passed
 MOST_LISTED = 100
 
+_ADVICE_ON_OUTLIERS = (
+    "Look at the validation samples with the highest loss, at their preprocessing, and at the running statistics of "
+    "batch norm. Choose the checkpoint by the score, and not by this loss."
+)
+
 
 def check(run: RunData) -> list[Finding]:
     """Finds the first loss that stopped being finite, or a NaN that the loss hides, or else a loss that exploded."""
@@ -44,14 +53,21 @@ def check(run: RunData) -> list[Finding]:
         return [other]
     if not losses:
         raise NotChecked("no loss was logged")
-    if any(_improves(run, name) for name in main if _is_reward(name)):
+    if any(_improves(run, name) for name in main if is_reward(name) and meaning(name).direction == "max"):
         return []  # in reinforcement learning, losses grow with the rewards
     own = [name for name in main if name in losses][:2]
-    return [finding for name in own if (finding := _exploded(run, name))][:1]
+    return [_as_outliers(run, finding, name) for name in own if (finding := _exploded(run, name))][:1]
 
 
-def _is_reward(name: str) -> bool:
-    return meaning(name).direction == "max" and any(word in name.lower() for word in ("reward", "return"))
+def _as_outliers(run: RunData, finding: Finding, name: str) -> Finding:
+    """A few wild outputs can blow up the mean loss of a validation, although the model as a whole improves."""
+    if meaning(name).split == "train":
+        return finding
+    scores = (progress(run, one) for one in main_scores(run) if standing(run, one) == Standing.TASK_SCORE)
+    if not (improved := next((one for one in scores if one and one.ends_improved), None)):
+        return finding
+    title = f"{finding.title} But {improved.describe()}, so a few samples may account for it."
+    return replace(finding, severity="warning", title=title, advice=_ADVICE_ON_OUTLIERS, seconds=None)
 
 
 def _improves(run: RunData, name: str) -> bool:

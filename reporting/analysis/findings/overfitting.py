@@ -7,8 +7,9 @@ from ...model.names import meaning
 from ...model.run_data import RunData
 from ..curves import Curve, stitched
 from ..epochs import printed_epoch
-from ..learning import int_or_none, main_pairs
+from ..learning import int_or_none
 from ..medians import median
+from ..pairs import main_pairs
 from ..summary import finite_or_none
 from .evidence import Evidence
 from .finding import Finding, NotChecked
@@ -29,12 +30,18 @@ def check(run: RunData) -> list[Finding]:
     pairs = [(train, val) for train, val in pairs if meaning(val).direction]
     if not pairs:
         raise NotChecked("no metric was logged for both training and validation")
-    train_name, name = pairs[0]
+    # Several validation sets share the one training metric, and any of them may show it.
+    sets = [(train, val) for train, val in pairs if train == pairs[0][0]]
+    sets = [(train, val) for train, val in sets if len(stitched(run, val).value) >= FEWEST_VALIDATIONS]
+    if not sets:
+        raise NotChecked("the run has too few validations")
+    return [finding for train, val in sets for finding in _overfitting(run, train, val)][:1]
+
+
+def _overfitting(run: RunData, train_name: str, name: str) -> list[Finding]:
     direction = meaning(name).direction or "min"
     sign = 1 if direction == "min" else -1
     val = stitched(run, name)
-    if len(val.value) < FEWEST_VALIDATIONS:
-        raise NotChecked("the run has too few validations")
     badness = sign * val.value
     best = int(np.argmin(badness))
     if not np.isfinite(badness).all() or len(badness) - 1 - best < FEWEST_PAST_BEST:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from ...analysis.comparison.outcome import Outcome
 from ...analysis.comparison.ranking import Entry
 from ...analysis.curves import curves
-from ...analysis.learning import default_metric, is_single, main_pairs
+from ...analysis.headline import default_metric
+from ...analysis.learning import is_single, shown_pairs
 from ...analysis.sampling import representative_first
 from ...model.names import own_spelling
 from ..page import Page, Section
@@ -100,7 +101,9 @@ def _overlay(outcome: Outcome, payload: Payload) -> Overlay:
 def _by_interest(outcome: Outcome, common: Counter[str]) -> list[str]:
     entries, judged = outcome.ranking.entries, outcome.ranking.metric
     first = [judged] if judged and any(entry.metric in common for entry in entries) else []
-    main = [name for entry in entries[:20] for pair in main_pairs(entry.run) for name in (pair.val, pair.train) if name]
+    main = [
+        name for entry in entries[:20] for pair in shown_pairs(entry.run) for name in (pair.val, pair.train) if name
+    ]
     others = sorted(representative_first(common), key=lambda name: (-common[name], name.startswith("epoch/")))
     return list(dict.fromkeys([*first, *main, *others]))
 

@@ -18,7 +18,7 @@ from ...analysis.findings.evidence import (
 )
 from ...analysis.findings.finding import Finding
 from ...analysis.findings.replicas_differ import norm_gaps
-from ...analysis.learning import main_pairs
+from ...analysis.pairs import main_pairs
 from ...analysis.steps import joined_steps
 from ...analysis.timeline import worker_of
 from ...analysis.trainings import training_label, trainings

@@ -9,7 +9,8 @@ import numpy as np
 from ...analysis.curves import Curve, curves, length, rank_curve
 from ...analysis.derived import is_derived
 from ...analysis.findings.evidence import CURVES, Evidence
-from ...analysis.learning import MAIN_QUANTITIES, Pair, is_single, judged_metric, main_pairs
+from ...analysis.learning import is_single, judged_metric, shown_pairs
+from ...analysis.pairs import MAIN_QUANTITIES, Pair
 from ...analysis.verdict import findings
 from ...model.run_data import RunData
 from ..axes import needs_log_axis
@@ -54,7 +55,7 @@ def _named_by_findings(run: RunData) -> list[str]:
 
 
 def _view(run: RunData, payload: Payload) -> Learning:
-    pairs = main_pairs(run)[:MAIN_QUANTITIES]
+    pairs = shown_pairs(run)[:MAIN_QUANTITIES]
     main = [name for pair in pairs for name in (pair.val, pair.train, pair.train_mean) if name]
     wanted = [*main, *filter(None, [run.focus[0]]), *_named_by_findings(run)]
     series = {name: None for name in run.traces if not is_single(run, name)}

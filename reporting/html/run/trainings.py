@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ...analysis.comparison.importance import by_importance
-from ...analysis.learning import is_single, judged_metric, main_pairs, metric_label, score
+from ...analysis.learning import is_single, judged_metric, metric_label, score
+from ...analysis.pairs import main_pairs
 from ...analysis.params import FEW_PARAMS, short
 from ...analysis.training_summaries import TrainingSummary, best_training_sentence, training_summaries
 from ...analysis.trainings import differing_params, trainings

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from ...analysis.curves import last_value
 from ...analysis.derived import is_derived, is_derived_text
-from ...analysis.learning import Pair, led_by_focus, metric_label, ranked_trainings, score
+from ...analysis.learning import led_by_focus, metric_label, ranked_trainings, score
 from ...analysis.media import single_texts
+from ...analysis.pairs import Pair
 from ...model import units
 from ...model.run_data import RunData
 from ..excerpts import by_priority, fitting_texts, left_out_note

@@ -3,11 +3,12 @@
 from types import ModuleType
 
 from ..source import Source
-from . import huggingface, lightning, nvidia_smi, ray_tune, store, table, tensorboard
+from . import huggingface, lightning, nvidia_smi, profiler_trace, ray_tune, store, table, tensorboard
 
 # The first to claim a file gets it, so the most general come last.
 FORMATS: list[ModuleType] = [
     store,
+    profiler_trace,
     nvidia_smi,
     ray_tune,
     huggingface,

@@ -2,7 +2,7 @@ import pytest
 
 from collectors import Run
 from reporting import load_run
-from reporting.analysis.learning import main_pairs
+from reporting.analysis.pairs import main_pairs
 from reporting.model.names import meaning
 
 

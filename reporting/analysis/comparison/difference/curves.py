@@ -8,7 +8,7 @@ from ....model.names import own_spelling
 from ....model.run_data import Floats, RunData
 from ...curves import Curve, stitched
 from ...epochs import printed_epoch
-from ...learning import main_pairs
+from ...pairs import main_pairs
 from .sides import Side
 
 _FEWEST_VALUES = 4  # with fewer, nothing tells noise from a gap

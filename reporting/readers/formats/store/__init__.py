@@ -27,7 +27,9 @@ def find(listing: Listing) -> list[Source]:
 
 def read(source: Source, folder: StoreFolder | None = None) -> RunData:
     """Reads the stores. A `folder` that has read them before takes only what was appended."""
-    return (folder or StoreFolder()).read(source.files[0].parent.resolve().name, source.files)
+    run = (folder or StoreFolder()).read(source.files[0].parent.resolve().name, source.files)
+    run.is_recorded = bool(run.workers or run.traces)
+    return run
 
 
 def is_store(source: Source) -> bool:
