@@ -7,6 +7,7 @@ from ..analysis.breakdown import phase_seconds
 from ..analysis.curves import stitched
 from ..analysis.learning import led_by_focus, metric_label, score, shown_pairs
 from ..analysis.pace import pace
+from ..analysis.printed import printed_sentence
 from ..analysis.shown_scores import ShownScore, shown_score
 from ..analysis.stopping import stopping_sentences
 from ..analysis.summary import finite_or_none
@@ -43,6 +44,7 @@ def run_view(
         *or_note("the trainings", lambda: _training_lines(run)),
         *or_note("the progress", lambda: _progress_lines(training)),
         *or_note("the metrics", lambda: _metric_lines(training, layout)),
+        *sentences(printed_sentence(run)),
         *or_note("the early stop", lambda: sentences(*stopping_sentences(run))),
         *or_note("the time", lambda: time_bar(_seconds_by_phase(run), layout)),
         *or_note("the profiler's trace", lambda: profiler_lines(run)),
@@ -71,7 +73,7 @@ def _progress_lines(training: RunData) -> list[Line]:
     steps, left, since = progress_facts(training)
     now = pace(training)
     facts = [
-        f"step {steps}" if steps else "",
+        f"{steps} {'step' if steps == '1' else 'steps'}" if steps else "",
         f"{left} left" if left else "",
         f"last step {since} ago" if since else "",
         "" if now.samples_per_sec is None else f"{units.number(now.samples_per_sec)} samples/s",

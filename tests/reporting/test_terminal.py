@@ -37,7 +37,7 @@ def test_a_running_run_in_plain_text(folder, capsys):
         assert main([str(folder)]) == 0
     heading, progress, metric, bar, *_, path = capsys.readouterr().out.splitlines()
     assert heading.startswith("run: running, ") and path == str(folder / "report.html")
-    assert re.match(r"  step 40 of 100 · .+ left · last step \d+ s ago", progress)
+    assert re.match(r"  40 of 100 steps · .+ left · last step \d+ s ago", progress)
     assert re.fullmatch("  loss  1  █.{38}▁  best 1 at step 39", metric) and bar.startswith("  time ")
     assert "no watcher updates this page" in (folder / "report.html").read_text()
 
