@@ -18,15 +18,18 @@ from ..recording.ending import RUNNING
 from ..recording.errors import warn_once
 from ..recording.ranks import COMMANDS_VARIABLE, enclosing_commands, find_placement
 from ..recording.recorder import Recorder
+from ..recording.threads import run_aside
 from ..store.clock import Clock
 from ..store.code_paths import CodePaths
-from ..store.schema import CODE, rank_file
+from ..store.schema import CODE, output_file, rank_file
 from ..system.election import Election
 from ..system.node import NodeLease
 from ..system.usage import RankUsage
 from .outcome import ending_of_command
+from .output_log import OutputLog
 
 _INTERVAL_SECONDS = 1.0
+_LOG_PATIENCE_SECONDS = 20.0
 
 
 class CommandRecording:
@@ -45,7 +48,7 @@ class CommandRecording:
         self._program = describe_command(command)
         self._command, self._code = command, CodeWriter()
         self._output = OutputTail()
-        self.add_output = self._output.add
+        self._log = OutputLog(path / output_file(self._placement.rank), self._attempt_id)
         self._attempt: Attempt | None = None
         self._node: NodeLease | None = None
         self._usage = RankUsage(_INTERVAL_SECONDS, include_self=False) if self._placement.world_size > 1 else None
@@ -53,6 +56,11 @@ class CommandRecording:
         Election(self._folder.key, self._placement.node).win()
         self._clock = Clock()
         self._started = self._ended = self._clock.now()
+
+    def add_output(self, stream: int, text: str) -> None:
+        """Takes what the command has just printed."""
+        self._output.add(text)
+        self._log.add(stream, text)
 
     def abandon(self) -> None:
         """Removes the folders that were made for a command that could not be run."""
@@ -90,6 +98,7 @@ class CommandRecording:
                 attempt.recorder.note("output", "tail", excerpt, timestamp=self._ended)
             attempt.set_status(ending_of_command(code, streams), self._ended, peak_memory=round(peak_memory, 1))
             attempt.recorder.flush()
+            run_aside(lambda: self._log.write(final=True), _LOG_PATIENCE_SECONDS)
             patience = PATIENCE_AFTER_SIGTERM_SECONDS if code < 0 else PATIENCE_SECONDS
             self._code.finish(attempt.recorder, time.monotonic() + patience)
 
@@ -108,3 +117,4 @@ class CommandRecording:
             attempt.recorder.note("usage", "process", usage)
         self._code.write_ready(attempt.recorder)
         attempt.beat()
+        self._log.write()

@@ -28,15 +28,15 @@ def reserve_standard_streams() -> None:
 class Relay:
     """Stands between the command's standard output and error and ours."""
 
-    def __init__(self, listener: Callable[[str], None]) -> None:
+    def __init__(self, listener: Callable[[int, str], None]) -> None:
         self.inlets: dict[int, int] = {}  # what the command gets in place of each of our descriptors
         self._channels: list[_Channel] = []
         self._ended, self._announce_end = os.pipe()
         lock = threading.Lock()
 
-        def tell(text: str) -> None:
+        def tell(stream: int, text: str) -> None:
             with lock:
-                listener(text)
+                listener(stream, text)
 
         for target in filter(os.get_inheritable, (1, 2)):
             # Two streams into one file share a channel, which keeps their order.
@@ -76,7 +76,7 @@ class Relay:
 class _Channel(threading.Thread):
     """Carries one stream, through a terminal if ours is one and otherwise through a pipe."""
 
-    def __init__(self, target: int, ended: int, listener: Callable[[str], None]) -> None:
+    def __init__(self, target: int, ended: int, listener: Callable[[int, str], None]) -> None:
         super().__init__(name="runfolio-relay", daemon=True)
         self.target = target
         self.tail = ""
@@ -119,7 +119,7 @@ class _Channel(threading.Thread):
         data = os.read(self.source, _CHUNK_BYTES)
         text = self._decoder.decode(data, final=not data)
         self.tail = (self.tail + text)[-OUTPUT_TAIL_CHARS:]
-        self._listener(text)
+        self._listener(self.target, text)
         rest = memoryview(data)
         while rest:
             try:

@@ -24,6 +24,10 @@ SILENCE_SECONDS = 90.0
 OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|Resource_?Exhausted|allocate memory", re.IGNORECASE)
 LOCK_HELD_SECONDS = 10  # for which no Python has run when `faulthandler` writes the stacks
 OUTPUT_TAIL_CHARS = 32_000
+# The lines that `record-run` itself writes into `output.log`.
+OUTPUT_PREFIX = "[runfolio] "
+OUTPUT_ATTEMPT = OUTPUT_PREFIX + "attempt {}"
+OUTPUT_LEFT_OUT = OUTPUT_PREFIX + "{} lines left out"
 MEDIA_FOLDER = "media"
 MAX_CLASSES = 5000  # of a confusion matrix
 # Names of provenance records.
@@ -40,6 +44,11 @@ class StoreError(ValueError):
 def rank_file(rank: int) -> str:
     """The name of a rank's store."""
     return f"rank{rank}_logs.json" if rank else "logs.json"
+
+
+def output_file(rank: int) -> str:
+    """The name of the file in which `record-run` keeps a command's output."""
+    return f"output.rank{rank}.log" if rank else "output.log"
 
 
 def unwritten_file(file_name: str, attempt: str) -> str:
