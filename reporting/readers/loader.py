@@ -9,16 +9,17 @@ from ..model import units
 from ..model.errors import NothingToRead, ReportError
 from ..model.run_data import RunData
 from .discovery import discover, find_runs, looks_for
-from .formats import format_of, store
+from .formats import damaged, format_of, store
 from .formats.store.folder import StoreFolder
 from .joining import add_run
 from .large.reader import LargeReader
 from .limits import apply_limits
 from .listing import Listing
-from .locations import location, prefixes
+from .locations import location, prefixes, without_folder
 from .long_names import shorten_long_names
 from .masking import mask_secrets
 from .parsing.counters import warn_of_negative_steps
+from .settings import add_settings, find_settings
 from .source import Source
 
 PathLike = str | os.PathLike[str]
@@ -50,14 +51,17 @@ class Loader:
             raise NothingToRead(f"{path} does not exist")
         self.problems = []
         if path.is_dir():
-            found = list(discover(path, self.problems))
+            found = damaged.join_to_runs(list(discover(path, self.problems)))
         else:
-            found = find_runs(Listing(path.parent, [path] if path.is_file() else [], [], asked_for=True))
+            files = [path] if path.is_file() else []
+            found = find_runs(Listing(path.parent, files, [], asked_for=True, notes=self.problems))
             for source in found:
                 source.path = path
         if not found:
-            message = f"no run in {path}: looked for {units.listing(looks_for(), 99)}"
+            message = f"no run in {path}: looked for {units.listing(filter(None, looks_for()), 99)}"
             raise NothingToRead("; ".join([message, *self.problems[:1]]))
+        self.problems = without_folder(self.problems, path)
+        find_settings(found, path if path.is_dir() else path.parent)
         return found
 
     def load(self, path: Path) -> RunData:
@@ -68,39 +72,42 @@ class Loader:
             names = units.listing((source.key or source.path.name for source in found), 3)
             remedy = "use load_runs" if all(source.path == path for source in found) else "name one, or use load_runs"
             raise ReportError(f"{path} holds {len(found):,} runs ({names}): {remedy}")
-        return self.read(found[0])
+        return self.read(found[0], asked=path)
 
     def load_all(self, paths: Iterable[Path]) -> list[RunData]:
         """Every run at or under the paths. Among several, one that cannot be read has the cause as its warning."""
         paths = list(paths)
         located = {
-            source.identity: (source, location(source.path, path, prefix))
+            source.identity: (source, location(source.path, path, prefix), path)
             for path, prefix in zip(paths, prefixes(paths), strict=True)
             for source in self.sources(path)
         }
-        sources = [source for source, _ in located.values()]
+        sources = [source for source, *_ in located.values()]
         if self._progress:
             self._progress.total += sum(file.stat().st_size for source in sources for file in source.all_files)
         stores = (one for source in sources for one in (source, *source.joined) if store.is_store(one))
         if self._large and (large := list(filter(self._large.takes, stores))):
             self._large.convert(large, self._listener())
         runs, errors = [], []
-        for source, where in located.values():
+        for source, where, asked in located.values():
             try:
-                runs.append(self.read(source, where))
+                runs.append(self.read(source, where, asked))
             except (ReportError, OSError) as error:
                 errors.append(error)
                 name = source.key or source.path.resolve().name
-                unread = RunData(name, warnings=[str(error)], path=source.path, location=where, key=source.key)
+                warnings = without_folder([str(error)], asked)
+                unread = RunData(name, warnings=warnings, path=source.path, location=where, key=source.key)
                 runs.append(mask_secrets(unread))
         if errors and len(errors) == len(sources):
             raise errors[0]
         return runs
 
-    def read(self, source: Source, where: str = "") -> RunData:
-        """The run of one source, within the format's limits and with its secrets masked."""
-        run = apply_limits(self._read_joined(source))
-        run.location = where
+    def read(self, source: Source, where: str = "", asked: Path | None = None) -> RunData:
+        """The run of one source, within the format's limits, with its secrets masked and paths relative to `asked`."""
+        run = self._read_joined(source)
+        add_settings(run, source)
+        run = apply_limits(run)
+        run.location, run.warnings = where, without_folder(run.warnings, asked or source.path)
         warn_of_negative_steps(run)
         run = shorten_long_names(mask_secrets(run))
         run.path, run.key = source.path, source.key

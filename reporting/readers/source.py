@@ -18,6 +18,9 @@ class Source:
     owns: list[Path] = field(default_factory=list)  # sub-folders that belong to this run and are no runs themselves
     joined: list["Source"] = field(default_factory=list)  # other logs of the same run
     name: str = ""  # replaces the name that the reader gives
+    stands_alone: bool = False  # a tracker's whole record of a run, which the logs beside it are no part of
+    settings: list[Path] = field(default_factory=list)  # files of parameters beside another tool's log
+    shared_settings: list[Path] = field(default_factory=list)  # those of them that other runs may claim as well
 
     @property
     def identity(self) -> tuple[Path, str]:

@@ -20,7 +20,7 @@ from reporting.reports.options import Options
 from reporting.reports.output import strict_json
 from reporting.reports.run import RunReport
 
-from . import seeds
+from . import other_logs, seeds
 from .mutation import NUMBERS, mutate_bytes, mutate_rows, mutate_value
 
 Files = dict[str, bytes]
@@ -182,6 +182,7 @@ TARGETS: dict[str, Target] = {
     "events": _loaded(_events),
     "media": _loaded(_media),
     "event-media": _loaded(_event_media),
+    **{name: _loaded(make) for name, make in other_logs.CASES.items()},
     "check": _check,
     "secrets": _secrets,
     "launcher": _launcher,

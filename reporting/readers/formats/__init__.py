@@ -3,7 +3,28 @@
 from types import ModuleType
 
 from ..source import Source
-from . import huggingface, lightning, nvidia_smi, profiler_trace, ray_tune, store, table, tensorboard
+from . import (
+    console,
+    damaged,
+    database,
+    dvclive,
+    file_store,
+    history,
+    huggingface,
+    lightning,
+    mlperf,
+    nvidia_smi,
+    openmmlab,
+    profiler_trace,
+    ray_tune,
+    sacred,
+    stable_baselines,
+    store,
+    table,
+    tensorboard,
+    wandb,
+)
+from .mlflow import database, file_store
 
 # The first to claim a file gets it, so the most general come last.
 FORMATS: list[ModuleType] = [
@@ -13,8 +34,14 @@ FORMATS: list[ModuleType] = [
     ray_tune,
     huggingface,
     lightning,
+    openmmlab,
     tensorboard,
+    mlperf,
+    stable_baselines,
+    history,
     table,
+    console,
+    damaged,
 ]
 
 

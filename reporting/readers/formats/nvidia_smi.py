@@ -32,6 +32,7 @@ _FIELDS = {
     "clocks.current.memory": ("clocks/memory", 1),
 }
 _IDENTITIES = ("index", "uuid", "pci.bus_id", "serial")
+_TIMES = ("time", "unix_time", "unixtime", "epoch_time", "ts", "datetime", "date")  # as a wrapper script may name it
 _UNIT = re.compile(r"(?<!\s)\s*+(%|W|MiB|MHz)\s*+$", re.IGNORECASE)
 _HEADERLESS = re.compile(
     r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}, [^,\n]+(, [^,\n]+)*\n|([^,\n]+, )*[\d.]+ (%|W|MiB)(, [^,\n]+)*\n"
@@ -74,10 +75,13 @@ def read(source: Source) -> RunData:
     keys = dict.fromkeys(_key(name) for section in found for name in section.names)
     cells = {key: [cell for section in found for cell in _column(section, key)] for key in keys}
     lines = [line for section in found for line in section.lines]
+    clocks = [key for key in _TIMES if key in cells and np.isfinite(_moment(cells[key][0]))]
+    if clocks and "timestamp" not in cells:
+        cells["timestamp"] = cells.pop(clocks[0])
     time = np.array([_moment(cell) for cell in cells.get("timestamp", [""] * len(lines))])
     if "timestamp" in cells and np.isnan(time).any():
         row = int(np.isnan(time).argmax())
-        problem = f"the timestamp {cells['timestamp'][row]!r} in line {lines[row]} is not year first"
+        problem = f"the timestamp {cells['timestamp'][row]!r} in line {lines[row]} is neither year first nor Unix time"
         run.warnings.append(f"{path.name}: {problem}, so times are left out")
         time[:] = np.nan
     cards, numbers = _cards(cells, time, found), Numbers(path, found, run.warnings)
@@ -115,7 +119,10 @@ def _column(section: Section, key: str) -> list[str]:
 
 
 def _moment(text: str) -> float:
-    """nvidia-smi writes local time with no zone, so it is read in this machine's."""
+    """nvidia-smi writes local time with no zone, so it is read in this machine's. Scripts write Unix time."""
+    if re.fullmatch(r"\d{10}(\d{3}){0,3}([.,]\d+)?|\d\.\d{9,}e\+?\d+", text := text.strip(), re.IGNORECASE):
+        number = float(text.replace(",", "."))
+        return next((number / unit for unit in (1, 1e3, 1e6, 1e9) if 1e9 <= number / unit < 1e10), float("nan"))
     try:
         return datetime.fromisoformat(text.strip().replace("/", "-")).timestamp()
     except (ValueError, OverflowError, OSError):

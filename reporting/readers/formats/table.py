@@ -11,8 +11,8 @@ from ...model.errors import NothingToRead
 from ...model.names import meaning
 from ...model.run_data import RunData
 from ..listing import Listing
-from ..parsing.delimited import Numbers, Section, find_header, sections
-from ..parsing.rows import TIME_NAMES, Column, Rows, add_rows, canonical, columns_of, counter_in, recased
+from ..parsing.delimited import IsHeader, Numbers, find_header, sections
+from ..parsing.rows import TIME_NAMES, Column, Rows, add_rows, canonical, columns_of, counter_in, recased, set_seconds
 from ..parsing.text import json_rows, parse_json, read_text
 from ..source import Source
 
@@ -53,9 +53,10 @@ def is_table(listing: Listing, file: Path) -> bool:
             return False
         names, counters = [name for row in rows for name in row], [str(row[counter_in(row) or ""]) for row in rows]
     elif header := find_header(head, _is_header):
-        names, column = header.names, header.names.index(counter_in(header.names) or "")
-        lines = head.split("\n")[header.line + 1 : header.line + 200]
-        counters = [cells[column] for line in lines if len(cells := line.split(header.delimiter)) > column]
+        names, lines = header.names, head.split("\n")[header.line + 1 : header.line + 200]
+        cells = [line.split(header.delimiter) for line in lines]
+        columns = [[row[at] for row in cells if len(row) > at] for at, name in enumerate(names) if counter_in([name])]
+        counters = next(filter(any, columns), [])  # `epoch` may be empty beside a `step`
     else:
         return False
     if listing.asked_for or (_speaks_of_training(names) and any(re.search(r"\d", text) for text in counters)):
@@ -99,16 +100,31 @@ def read_table(path: Path) -> RunData:
     else:
         header = find_header(text, _is_header)
         run.framework = "keras" if header and _is_from_keras(header.names) else ""
-        rows, labels = _from_sections(
-            path, sections(path, text, header, _is_header, run.warnings) if header else [], run
-        )
+        rows, labels = delimited_rows(path, text, _is_header, run)
+    has_epoch_times = _add_epoch_times(rows, labels)
     _apply_labels(rows, labels)
     add_rows(run, rows, path.name)
     if not run.traces:
         raise NothingToRead(f"{path} holds no values" + (f": {run.warnings[0]}" if run.warnings else ""))
     if run.first_epoch:  # Keras writes 0 for its first
         run.framework = ""
+    if has_epoch_times:
+        set_seconds(run, "time", np.sum)
+    elif "lr/pg0" in run.traces:  # Ultralytics YOLO's `time` is that since the start
+        set_seconds(run, "time", np.max)
     return run
+
+
+def _add_epoch_times(rows: Rows, labels: dict[str, list[str]]) -> bool:
+    """Reads fastai's `time`, which is how long each epoch took, as `01:23` or `1:01:23`. Says whether there was one."""
+    if "time" not in labels or not {"train_loss", "valid_loss"} <= set(rows.columns):
+        return False
+    clocks = [re.fullmatch(r"(?:(\d{1,4}):)?(\d\d):(\d\d)", text.strip()) for text in labels["time"]]
+    found = {row: 3600 * int(one[1] or 0) + 60 * int(one[2]) + int(one[3]) for row, one in enumerate(clocks) if one}
+    if found:
+        rows.columns["time"] = (np.array(list(found), np.int64), np.array(list(found.values()), float))
+        del labels["time"]
+    return bool(found)
 
 
 def _is_from_keras(names: list[str]) -> bool:
@@ -127,16 +143,21 @@ def _label_keys(objects: list[dict[str, object]]) -> set[str]:
     }
 
 
-def _from_sections(path: Path, found: list[Section], run: RunData) -> tuple[Rows, dict[str, list[str]]]:
-    """The columns of numbers, and those of text."""
+def delimited_rows(
+    path: Path, text: str, is_header: IsHeader, run: RunData, index: str = ""
+) -> tuple[Rows, dict[str, list[str]]]:
+    """The columns of numbers, and those of text. pandas's index is left out unless `index` gives it a name."""
+    header = find_header(text, is_header)
+    found = sections(path, text, header, is_header, run.warnings) if header else []
     length, first = sum(len(section.rows) for section in found), 0
     cells: dict[str, list[str]] = {}
     for section in found:
         names, seen = recased(section.names), Counter[str]()
-        for index, column in enumerate(zip(*section.rows, strict=True)):
-            seen[names[index]] += 1
-            name = names[index] + (f" ({seen[names[index]]})" if seen[names[index]] > 1 else "")
-            if names[index] and not names[index].startswith("Unnamed:"):  # pandas's index
+        names = ["" if name.lower().startswith("unnamed:") else name for name in names]
+        for name, column in zip([names[0] or index, *names[1:]], zip(*section.rows, strict=True), strict=True):
+            seen[name] += 1
+            if name:
+                name += f" ({seen[name]})" if seen[name] > 1 else ""
                 cells.setdefault(name, []).extend([""] * (first - len(cells.get(name, ()))) + list(column))
         first += len(section.rows)
     numbers, lines = Numbers(path, found, run.warnings), [line for section in found for line in section.lines]

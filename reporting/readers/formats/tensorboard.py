@@ -1,7 +1,8 @@
-"""TensorBoard event files. Keras's `train/` and `validation/` folders are one run."""
+"""TensorBoard event files. The folders of Keras's splits, `add_scalars` and `add_hparams` belong to their run."""
 
+import contextlib
 import functools
-import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...model.errors import NothingToRead
 from ...model.run_data import RunData, Trace, unknown
 from ..listing import Listing, list_folder
 from ..parsing.counters import wraps
+from ..parsing.event_folders import hparams_call, scalars_lines
 from ..parsing.events import Events, read_events
 from ..parsing.protobuf import record_length
 from ..parsing.rows import add_workers
@@ -18,7 +20,7 @@ from ..source import Source
 
 LOOKS_FOR = "TensorBoard event files"
 _SPLITS = ("train", "validation", "val", "valid", "eval", "test")
-_HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")  # torch's add_hparams makes one, named by the time
+_LARGEST_BARE = 128  # bytes of an event file that holds only its version
 
 
 def is_event_file(listing: Listing, file: Path) -> bool:
@@ -28,46 +30,105 @@ def is_event_file(listing: Listing, file: Path) -> bool:
 
 
 def find(listing: Listing) -> list[Source]:
-    """A folder's event files are one run, with those in its `train/` and `validation/`."""
+    """A folder's event files are one run, with those in the sub-folders that its own writer made."""
     files = {"": listing.claim(lambda file: is_event_file(listing, file))}
-    owned = []
+    has_writer = bool(files[""]) or (bool(listing.folders) and any("tfevents" in file.name for file in listing.files))
+    lines: dict[str, list[Path]] = {}
+    calls, owned = {}, []
     for folder in listing.folders:
-        if folder.name in _SPLITS or (files[""] and _HPARAMS_FOLDER.fullmatch(folder.name)):
-            try:
-                below = Listing(folder, *list_folder(folder))
-            except OSError:
-                continue
-            events = below.claim(functools.partial(is_event_file, below))
-            if events and not any(file.name.endswith("logs.json") for file in below.files):
-                files.setdefault(f"{folder.name}/" if folder.name in _SPLITS else "", []).extend(events)
+        with contextlib.suppress(OSError):
+            if has_writer and (found := scalars_lines(folder)):
+                lines |= found
                 owned.append(folder)
-    every = [file for group in files.values() for file in group]
-    details = {"folder": listing.folder, "by_prefix": files}
-    return [Source(__name__, listing.folder, every, details=details, owns=owned)] if every else []
+            elif folder.name in _SPLITS and (events := _split_files(folder)):
+                files[f"{folder.name}/"] = events
+                owned.append(folder)
+            elif has_writer and (call := hparams_call(folder)):
+                calls[folder] = call
+    values = defaultdict(set)
+    for name, value in (item for hparams, _ in calls.values() for item in hparams.items()):
+        values[name].add(repr(value))
+    if any(len(its) > 1 for its in values.values()):  # one writer for a whole sweep: each call is a trial
+        calls = {}
+    results = [file for _, its_files in calls.values() for file in its_files]
+    every = [file for group in (*files.values(), *lines.values(), results) for file in group]
+    source = Source(__name__, listing.folder, every, owns=[*owned, *calls])
+    source.details = {"folder": listing.folder, "by_prefix": files, "lines": lines, "results": results}
+    # A writer that only made folders leaves a bare file beside the runs in them.
+    return [source] if every and (not listing.folders or source.size() > _LARGEST_BARE * len(every)) else []
+
+
+def _split_files(folder: Path) -> list[Path]:
+    below = Listing(folder, *list_folder(folder))
+    is_our_run = any(file.name.endswith("logs.json") for file in below.files)
+    return [] if is_our_run else below.claim(functools.partial(is_event_file, below))
 
 
 def read(source: Source) -> RunData:
     """Reads the event files that `find` grouped."""
-    return read_event_files(source.details["folder"], source.details["by_prefix"])
+    return read_event_files(*(source.details[name] for name in ("folder", "by_prefix", "lines", "results")))
 
 
-def read_event_files(folder: Path, files: dict[str, list[Path]]) -> RunData:
-    """Reads event files as one run. `files` has those of each prefix, such as `train/`."""
+def read_event_files(
+    folder: Path,
+    files: dict[str, list[Path]],
+    lines: dict[str, list[Path]] | None = None,
+    results: list[Path] | None = None,
+) -> RunData:
+    """Reads event files as one run.
+
+    `files` has those of each prefix, such as `train/`; `lines` those of each line of `add_scalars`, by its name; and
+    `results` those of `add_hparams`.
+    """
     run = RunData(folder.resolve().name, source="TensorBoard event files")
+    closing = _read_in_order(run, folder, results or [])
     for prefix, paths in files.items():
-        found = [read_events(path) for path in paths]
-        found.sort(key=_first_time)
-        for events in found:
-            run.warnings += events.warnings
-            run.params |= as_params(events.hparams, folder, run.warnings)
+        found = _read_in_order(run, folder, paths)
+        if not all(map(_is_hparams_call, found)):  # as with run_name="."
+            closing += filter(_is_hparams_call, found)
+            found = [events for events in found if not _is_hparams_call(events)]
         for events, attempt in zip(found, _add_scalars(run, prefix, found), strict=True):
             _add_media(run, prefix, events, attempt)
+    for name, paths in (lines or {}).items():
+        found = _read_in_order(run, folder, paths)
+        for events in found:
+            events.scalars = {
+                f"{name}/{tag}" if number else name: one for number, (tag, one) in enumerate(events.scalars.items())
+            }
+        _add_scalars(run, "", found)
+    _add_results(run, closing)
     add_workers(run)
     if not (run.traces or run.params or run.media_traces):
         raise NothingToRead(
             f"the event files in {folder} hold no scalars or media" + "".join(f": {one}" for one in run.warnings[:1])
         )
     return run
+
+
+def _read_in_order(run: RunData, folder: Path, paths: list[Path]) -> list[Events]:
+    found = sorted((read_events(path) for path in paths if path.stat().st_size), key=_first_time)
+    for events in found:
+        run.warnings += events.warnings
+        run.params |= as_params(events.hparams, folder, run.warnings)
+    return found
+
+
+def _is_hparams_call(events: Events) -> bool:
+    steps = [step.tolist() for tag, (step, _, _) in events.scalars.items() if tag != "hp_metric"]
+    return bool(events.hparams and steps and not events.media) and all(step == [0] for step in steps)
+
+
+def _add_results(run: RunData, calls: list[Events]) -> None:
+    """The metrics of `add_hparams` are results of the last attempt, and no points of a curve with the same name."""
+    attempt = max((trace.attempt for traces in run.traces.values() for trace in traces), default=0)
+    parts = defaultdict(list)
+    for tag, columns in (item for events in calls for item in events.scalars.items()):
+        if tag != "hp_metric" or columns[2][0] != -1:
+            parts[f"hparam/{tag}" if tag in run.traces else tag].append(columns)
+    for name, own in parts.items():
+        step, time, value = (np.concatenate(column) for column in zip(*own, strict=True))
+        trace = Trace(step, time, value, unknown(len(step)), step, attempt=attempt, per="call")
+        run.traces.setdefault(name, []).append(trace)
 
 
 def _first_time(events: Events) -> float:

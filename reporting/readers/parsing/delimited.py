@@ -16,7 +16,7 @@ from .text import lines_text
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 40  # lines
-_MISSING = frozenset({"", "na", "n/a", "[n/a]", "#n/a", "null", "none", "-", "[not supported]"})
+_MISSING = frozenset({"", "na", "n/a", "[n/a]", "#n/a", "null", "none", "-", "[not supported]", "#na#"})
 _DECIMAL_COMMA = re.compile(
     r"[-+]?(0,\d+|\d{4,},\d+|[\d.]*\d,(\d{1,2}|\d{4,})|\d+,\d+e[-+]?\d+|\d{1,3}(\.\d{3})+,\d+)(e[-+]?\d+)?",
     re.IGNORECASE,
@@ -83,6 +83,8 @@ def sections(path: Path, text: str, header: Header, is_header: IsHeader, warning
             if is_header(names := _names(cells)):
                 found.append(Section(names))
                 continue
+        if len(cells) < width and cells[-1] == "#na#":  # fastai's row for an epoch that was not validated
+            cells += [""] * (width - len(cells))
         if len(cells) != width:
             if any(cell.strip() for cell in cells[width:]) or any(section.names[len(cells) :]):
                 misfits.append(number)

@@ -12,10 +12,10 @@ import numpy as np
 from ...model.media import MediaTrace
 from ...model.run_data import Floats, Ints
 from .event_media import FoundMedia
+from .event_tensors import lone_number
 from .protobuf import fields, intact, message, record_length, varint
 
 _FLOAT, _DOUBLE = struct.Struct("<f"), struct.Struct("<d")
-_TENSOR_TYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}
 _LONGEST_CHECKED = 4096  # a longer record holds an image or a graph, and checking it would only take time
 _SHORTEST, _LONGEST_ALIKE, _FEWEST_ALIKE = 20, 400, 16
 
@@ -32,10 +32,11 @@ class Events:
     warnings: list[str] = field(default_factory=list)
 
 
-def read_events(path: Path) -> Events:
-    """Reads an event file, skipping the records that are damaged."""
+def read_events(path: Path, first_bytes: int = 0) -> Events:
+    """Reads an event file, or only its start, skipping the records that are damaged."""
     with open(path, "rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)  # images and graphs are never even paged in
+        size = min(first_bytes, path.stat().st_size)
+        data = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)  # images and graphs are never even paged in
     events = Events()
     starts, lengths = _frames(data, path, events.warnings)
     good = np.ones(len(starts), bool)
@@ -188,15 +189,7 @@ class _Parser:
             self.other_plugins[tag] = name
         if 2 in value:
             return _FLOAT.unpack_from(data, value[2][0])[0], value[2][0]
-        tensor = message(data, value.get(8, (0, 0)))
-        if tag in self.other_plugins or 1 not in tensor or 2 in message(data, tensor.get(2, (0, 0))):
-            return None
-        kind = _TENSOR_TYPES.get(varint(data, tensor[1][0])[0])
-        if kind and (span := tensor.get(4) or tensor.get(5) or tensor.get(6)):
-            return float(np.frombuffer(data[span[0] : span[1]], kind)[0]), span[0] if kind == "<f4" else 0
-        if kind and (span := tensor.get(7) or tensor.get(10) or tensor.get(11)):
-            return float(varint(data, span[0])[0]), 0
-        return None
+        return None if tag in self.other_plugins or 8 not in value else lone_number(data, value[8])
 
     def _hparams(self, content: Span) -> None:
         data = self._data

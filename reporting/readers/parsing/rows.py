@@ -1,16 +1,21 @@
 """Rows of values with a step or an epoch, into the traces and attempts of a run."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ...model.names import meaning
 from ...model.run_data import Floats, Ints, RunData, Trace, Worker
 from .columns import leaves
 from .counters import first_epoch, wraps
+from .positions import place_validation, through_epochs
 
-STEP_NAMES = ("step", "global_step", "_step", "trainer/global_step", "training_iteration", "iteration", "iter", "steps")
+_ENVIRONMENT_STEPS = ("time/total_timesteps", "misc/total_timesteps")  # of Stable-Baselines3 and OpenAI Baselines
+_STEPS = ("step", "global_step", "_step", "trainer/global_step", "training_iteration", "iteration", "iter", "steps")
+STEP_NAMES = _STEPS + _ENVIRONMENT_STEPS
 EPOCH_NAMES = ("epoch", "epochs")
 TIME_NAMES = ("timestamp", "_timestamp", "wall_time", "time", "datetime")
 _MOST_ATTEMPTS = 1000
@@ -86,16 +91,19 @@ def add_rows(run: RunData, rows: Rows, file_name: str) -> None:
     step, epoch, time = rows.take(STEP_NAMES), rows.take(EPOCH_NAMES), rows.take_time()
     if step is not None and np.isnan(step).all():
         step = None
-    counter = step if step is not None else epoch if epoch is not None else np.full(rows.length, np.nan)
     if epoch is None:
         epoch = np.full(rows.length, np.nan)
+    if step is not None and rows.columns:
+        place_validation(step, epoch, _training_rows(rows), (at for at, _ in rows.columns.values()))
+        step = through_epochs(step, epoch)
+    counter = epoch if step is None else step
     run.first_epoch = first_epoch(epoch)
     placed = np.isfinite(counter)
     columns = {name: (at[placed[at]], values[placed[at]]) for name, (at, values) in rows.columns.items()}
     if unplaced := {int(row) for at, _ in rows.columns.values() for row in at[~placed[at]]}:
         run.warnings.append(f"{file_name}: skipped {len(unplaced):,} of its rows, which have no step or epoch")
-    global_step = np.full(rows.length, np.nan) if step is None else _through_epochs(step, epoch)
-    attempt = _attempts(counter if step is None else global_step, [at for at, _ in columns.values()], step is None)
+    global_step = np.full(rows.length, np.nan) if step is None else step
+    attempt = _attempts(counter, [at for at, _ in columns.values()], step is None)
     for name, (at, values) in columns.items():
         per = "call" if name in rows.singles else "epoch" if step is None else "step"
         for part in np.split(np.arange(len(at)), np.flatnonzero(np.diff(attempt[at])) + 1) if len(at) else ():
@@ -116,14 +124,22 @@ def add_workers(run: RunData) -> None:
         run.workers.append(Worker(attempt=attempt, start=start, end=end, seconds=end - start))
 
 
-def _through_epochs(step: Floats, epoch: Floats) -> Floats:
-    """A step that starts again with each new epoch counts within the epoch, and is no restart."""
-    known = np.flatnonzero(np.isfinite(step))
-    before, after = step[known][:-1], step[known][1:]
-    starts_again = (after < before) & (np.diff(epoch[known]) > 0) & ~wraps(before, after)
-    through = step.copy()
-    through[known[1:]] += np.cumsum(np.where(starts_again, before + 1 - np.minimum(after, 1), 0))
-    return through
+def set_seconds(run: RunData, metric: str, total: Callable[[Floats], Any]) -> None:
+    """Gives each attempt its duration from a metric of seconds, where the log has no times of day."""
+    workers = {worker.attempt: worker for worker in run.workers}
+    for trace in run.traces.get(metric, ()):
+        if math.isnan(workers[trace.attempt].seconds) and (np.abs(trace.value) < 1e10).all():
+            workers[trace.attempt].seconds = float(total(trace.value))
+
+
+def _training_rows(rows: Rows) -> Ints:
+    """Those of the training loss or score that was logged most often, or failing that of any column."""
+
+    def rank(name: str) -> tuple[bool, bool, int]:
+        about = meaning(name)
+        return about.split == "train" and about.is_loss, about.split == "train", len(rows.columns[name][0])
+
+    return rows.columns[max(rows.columns, key=rank)][0]
 
 
 def _attempts(counter: Floats, metrics: list[Ints], by_epoch: bool) -> Ints:

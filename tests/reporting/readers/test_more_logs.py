@@ -13,6 +13,7 @@ from ...helpers import ROOT, values
 FOLDER = ROOT.parent / "shared" / "more-logs"
 EXPECTED = json.loads((FOLDER / "EXPECTED.json").read_text()) if FOLDER.exists() else {}
 FACTS_ARE_OF = {"sb3/monitor-lunar": "0.monitor.csv"}
+ATTEMPTS = {"fastai/retinopathy": 4}  # it appends four calls, each from epoch 0
 
 pytestmark = pytest.mark.skipif(not EXPECTED, reason="needs the public logs in ../shared/more-logs")
 
@@ -46,5 +47,5 @@ def test_headline(case):
 @pytest.mark.parametrize("case", EXPECTED)
 def test_it_is_one_run_of_one_attempt_and_gets_a_report(case, tmp_path):
     (run,) = load_runs(FOLDER / case)
-    assert len(run.attempts) <= 1
+    assert len(run.attempts) <= ATTEMPTS.get(case, 1)
     assert create_report(FOLDER / case, tmp_path / "report.html").stat().st_size < 3e6
