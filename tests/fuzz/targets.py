@@ -20,7 +20,7 @@ from reporting.reports.options import Options
 from reporting.reports.output import strict_json
 from reporting.reports.run import RunReport
 
-from . import other_logs, seeds
+from . import other_logs, seeds, trace_seeds
 from .mutation import NUMBERS, mutate_bytes, mutate_rows, mutate_value
 
 Files = dict[str, bytes]
@@ -183,6 +183,7 @@ TARGETS: dict[str, Target] = {
     "media": _loaded(_media),
     "event-media": _loaded(_event_media),
     **{name: _loaded(make) for name, make in other_logs.CASES.items()},
+    "profiler-trace": _loaded(trace_seeds.damaged),
     "check": _check,
     "secrets": _secrets,
     "launcher": _launcher,
