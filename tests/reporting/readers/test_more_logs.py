@@ -13,7 +13,7 @@ from ...helpers import ROOT, values
 FOLDER = ROOT.parent / "shared" / "more-logs"
 EXPECTED = json.loads((FOLDER / "EXPECTED.json").read_text()) if FOLDER.exists() else {}
 FACTS_ARE_OF = {"sb3/monitor-lunar": "0.monitor.csv"}
-ATTEMPTS = {"fastai/retinopathy": 4}  # it appends four calls, each from epoch 0
+ATTEMPTS = {"fastai/retinopathy": 4, "detectron2/mask-rcnn": 3}  # each start was appended to the same file
 
 pytestmark = pytest.mark.skipif(not EXPECTED, reason="needs the public logs in ../shared/more-logs")
 
