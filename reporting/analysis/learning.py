@@ -89,7 +89,7 @@ def adopt_best_training(run: RunData, metric: str | None = None, direction: str 
 
 
 def _score(run: RunData, metric: str, direction: str | None) -> Score:
-    direction = direction or (run.focus[1] if metric == run.focus[0] else None) or meaning(metric).direction
+    direction = direction or run.stated_direction(metric) or meaning(metric).direction
     found = counted_curves(run, metric)
     result = Score(metric, direction, float(found[-1].value[-1]), training=found[-1].training)
     result.count = sum(len(curve.value) for curve in found)

@@ -146,7 +146,7 @@ def _whole_course(run: RunData, metric: str) -> Floats:
 
 @np.errstate(all="ignore")
 def _progress(run: RunData, metric: str) -> Progress | None:
-    direction = (run.focus[1] if metric == run.focus[0] else None) or meaning(metric).direction
+    direction = run.stated_direction(metric) or meaning(metric).direction
     sign = -1 if direction == "max" else 1
     badness = sign * _whole_course(run, metric)
     count = len(badness)

@@ -69,10 +69,14 @@ class RunData:
     is_recorded: bool = False  # by our own collectors, rather than read from another tool's log
     step_count: int | None = None  # where a log says how many steps were done, but not when
     source: str = ""
+    source_is_text: bool = False  # all of it was read from printed output
+    printed: dict[str, str] = field(default_factory=dict)  # each metric that was read from text, and one of its lines
+    printed_notes: list[str] = field(default_factory=list)  # what reading that text had to assume
     path: Path | None = None
     location: str = ""  # the path as a report shows it: masked, and relative to what was asked for
     key: str = ""  # which of the runs at that path, where it holds several
     focus: tuple[str | None, str | None] = (None, None)  # the metric and direction that the reader asked for
+    directions: dict[str, str] = field(default_factory=dict)  # "min" or "max", where the log itself says so
     objective: tuple[str | None, str | None] | None = None  # a study's own metric and direction
     returned: float | None = None  # the value of that metric which the study was told, where that was seen
     rejected_by_study: bool = False  # it counts the trial as failed, as when it returned NaN
@@ -92,6 +96,10 @@ class RunData:
         """Judges the run by this metric from now on, and forgets what was computed for another."""
         self.focus = (metric, direction)
         self._memo.clear()
+
+    def stated_direction(self, metric: str) -> str | None:
+        """The direction that the reader asked for, or else the one that the log gives this metric."""
+        return (self.focus[1] if metric == self.focus[0] else None) or self.directions.get(metric)
 
     @property
     def errors(self) -> list[str | None]:

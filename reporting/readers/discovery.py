@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .formats import FORMATS, nvidia_smi, store
+from .formats import FORMATS, console, mlperf, nvidia_smi, store
 from .formats.profiler_trace import is_trace
 from .listing import Listing, list_folder
 from .source import Source
+from .text_owners import give_text_to_runs
 from .trace_owners import give_traces_to_runs
 
 _MOST_JOINED = 4  # more logs than this inside a run's folder are a sweep of their own
@@ -20,8 +21,8 @@ def looks_for() -> list[str]:
 
 
 def discover(root: Path, problems: list[str]) -> list[Source]:
-    """The runs at or under a folder, each with the profiler's traces that belong to it."""
-    return give_traces_to_runs(list(_walk(root, problems)), root, problems)
+    """The runs at or under a folder, each with the printed output and the profiler's traces that belong to it."""
+    return give_traces_to_runs(give_text_to_runs(list(_walk(root, problems)), root, problems), root, problems)
 
 
 def _walk(root: Path, problems: list[str]) -> Iterator[Source]:
@@ -40,9 +41,11 @@ def _walk(root: Path, problems: list[str]) -> Iterator[Source]:
         except OSError as error:
             problems.append(f"{folder} cannot be read ({error.strerror})")
             continue
-        sources = find_runs(Listing(folder, files, folders))
+        listing = Listing(folder, files, folders)
+        sources = find_runs(listing)
+        problems += listing.notes
         yield from sources
-        owned = {path for source in sources for path in source.owns}
+        owned = {path for source in sources for path in source.owns} | set(listing.set_aside)
         for below in reversed(folders):
             if below in owned:
                 continue
@@ -55,8 +58,16 @@ def _walk(root: Path, problems: list[str]) -> Iterator[Source]:
 def find_runs(listing: Listing) -> list[Source]:
     """The runs in one folder, with the logs that belong to the same run joined into one source."""
     sources = [source for module in FORMATS for source in module.find(listing)]
-    traces = list(filter(is_trace, sources))
-    return _runs_among(listing, [source for source in sources if not is_trace(source)]) + traces
+    for source in sources:
+        if source.format == mlperf.__name__:  # its events stand among whatever else the job printed
+            source.joined += console.beside_events(listing, source.path)
+    records = [source for source in sources if not _needs_an_owner(source)]
+    return _runs_among(listing, records) + list(filter(_needs_an_owner, sources))
+
+
+def _needs_an_owner(source: Source) -> bool:
+    """Whose it is can be told only once all runs have been found."""
+    return is_trace(source) or console.is_console(source)
 
 
 def _runs_among(listing: Listing, sources: list[Source]) -> list[Source]:
@@ -67,7 +78,7 @@ def _runs_among(listing: Listing, sources: list[Source]) -> list[Source]:
             stores.append(source)
         elif source.format == nvidia_smi.__name__:
             gpu_logs.append(source)
-        elif source.key and runs_at[source.path] > 1:  # its format says that it is one run of several
+        elif source.stands_alone or (source.key and runs_at[source.path] > 1):  # as its format says
             apart.append(source)
         else:
             logs.append(source)
@@ -77,7 +88,7 @@ def _runs_among(listing: Listing, sources: list[Source]) -> list[Source]:
     single_files = [source for source in logs if source.path != listing.folder]
     if logs and len(single_files) <= 1 and not apart and not listing.asked_for:
         run = _join(logs[0], logs[1:] + gpu_logs)
-        return [replace(run, path=listing.folder, name=listing.folder.resolve().name)]
+        return [replace(run, path=listing.folder, name=run.name or listing.folder.resolve().name)]
     return logs + apart + gpu_logs
 
 
@@ -91,7 +102,7 @@ def _with_store(listing: Listing, own: Source, logs: list[Source], gpu_logs: lis
 
 def _join(main: Source, others: list[Source]) -> Source:
     owns = [folder for source in (main, *others) for folder in source.owns]
-    return replace(main, joined=others, owns=owns)
+    return replace(main, joined=main.joined + others, owns=owns)
 
 
 def _logs_below(listing: Listing, here: list[Source]) -> list[Source]:
@@ -101,7 +112,7 @@ def _logs_below(listing: Listing, here: list[Source]) -> list[Source]:
     for folder in listing.folders:
         if folder in owned or folder.is_symlink():
             continue
-        below = [source for source in discover(folder, []) if not is_trace(source)]
+        below = [source for source in discover(folder, []) if not _needs_an_owner(source)]
         is_sweep = len(here) + len(found) + len(below) > _MOST_JOINED or len({one.path for one in below}) < len(below)
         if is_sweep or any(map(store.is_store, below)):
             return []

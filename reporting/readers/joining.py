@@ -6,16 +6,20 @@ import numpy as np
 
 from ..model.names import meaning
 from ..model.run_data import RunData, Trace
+from .joining_text import add_text
 
 
 def add_run(run: RunData, other: RunData) -> None:
     """Adds to a run what another log of it holds, leaving out the values that it already has."""
+    if other.source_is_text:
+        add_text(run, other)
+        return
     run.warnings += other.warnings
     run.profiler_traces = run.profiler_traces + other.profiler_traces
     for params in (run.params, *(training.params for training in run.separate_trainings)):
         params |= {name: value for name, value in other.params.items() if name not in params}
     run.source = ", ".join(filter(None, [run.source, other.source]))
-    run.workers = run.workers or other.workers
+    run.workers, run.directions = run.workers or other.workers, other.directions | run.directions
     if not run.traces:
         run.first_epoch, run.step_count, run.framework = other.first_epoch, other.step_count, other.framework
     # The log's last attempt is the run's last.
@@ -30,15 +34,16 @@ def add_run(run: RunData, other: RunData) -> None:
     for name, its_media in other.media_traces.items():
         if name not in run.media_traces:
             run.media_traces[name] = [dataclasses.replace(one, attempt=one.attempt + shift) for one in its_media]
-    run.texts = other.texts | run.texts
+    run.texts, run.printed = other.texts | run.texts, other.printed | run.printed
     for node, info in other.nodes.items():
-        host = next(iter(run.nodes)) if len(run.nodes) == 1 else None
+        host, readings = next(iter(run.nodes)) if len(run.nodes) == 1 else None, other.readings.get(node, {})
         if host and "num_cores" in run.nodes[host] and not run.nodes[host].get("gpu_count"):
-            node = host
+            node, info = host, {key: fact for key, fact in info.items() if key.startswith("gpu_")}
+            readings = {name: one for name, one in readings.items() if name.startswith("gpu_")}
         elif host and "num_cores" in run.nodes[host]:  # the run has sampled these GPUs itself
             continue
         run.nodes[node] = run.nodes.get(node, {}) | info
-        run.readings[node] = run.readings.get(node, {}) | other.readings[next(iter(other.readings))]
+        run.readings[node] = run.readings.get(node, {}) | readings
 
 
 def _is_copy(name: str, traces: list[Trace], known: dict[str, list[Trace]]) -> bool:

@@ -28,6 +28,8 @@ class Listing:
     files: list[Path]
     folders: list[Path]
     asked_for: bool = False  # the user named the one file
+    set_aside: list[Path] = field(default_factory=list)  # sub-folders in which a format knows that there is no run
+    notes: list[str] = field(default_factory=list)  # on what a format found here and left out
     _taken: set[Path] = field(default_factory=set)
     _heads: dict[Path, tuple[bytes, str]] = field(default_factory=dict)
 

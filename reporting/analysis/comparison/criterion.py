@@ -39,6 +39,8 @@ def choose_criterion(runs: list[RunData], metric: str | None, direction: str | N
         why += "; the direction was given"
     elif study_direction and (metric == objective or not (by_name or unseen)):
         direction, why = study_direction, f"{why}, in the study's direction"
+    elif len(stated := {run.directions[metric] for run in runs if metric and metric in run.directions}) == 1:
+        direction, why = stated.pop(), f"{why}, in the direction that the log gives it"
     elif by_name:
         direction, why, is_assumed = by_name, f"{why}; the direction follows from its name", True
     else:

@@ -78,8 +78,12 @@ def _host_series(lines: NodeLines, node: str, metric: str) -> tuple[int, str] | 
 def _host_quantity(lines: NodeLines, node: str, metric: str) -> tuple[Readings, str] | None:
     found = lines.quantity(node, metric)
     if found and metric == "cpu/node_percent":  # in cores, to share an axis with this job's load
-        cores = system.number_at(lines.run.nodes[node], "num_cores")
-        found = (Readings(found[0].time, found[0].value * cores / 100), "cores") if cores else None
+        if cores := system.number_at(lines.run.nodes[node], "num_cores"):
+            found = Readings(found[0].time, found[0].value * cores / 100), "cores"
+        elif any(
+            "num_cores" in lines.run.nodes[one] or "cpu/percent" in its for one, its in lines.run.readings.items()
+        ):
+            found = None  # a percentage can have the axis only to itself
     return (lines.run.scratch.keep_fields(found[0]), found[1]) if found else None
 
 

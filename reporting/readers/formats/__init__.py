@@ -6,9 +6,7 @@ from ..source import Source
 from . import (
     console,
     damaged,
-    database,
     dvclive,
-    file_store,
     history,
     huggingface,
     lightning,
@@ -29,6 +27,11 @@ from .mlflow import database, file_store
 # The first to claim a file gets it, so the most general come last.
 FORMATS: list[ModuleType] = [
     store,
+    wandb,
+    file_store,
+    database,
+    dvclive,
+    sacred,
     profiler_trace,
     nvidia_smi,
     ray_tune,

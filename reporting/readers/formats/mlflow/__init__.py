@@ -1,0 +1,1 @@
+"""MLflow's two stores, a format each, and what they share."""
