@@ -18,7 +18,7 @@ def code_notice(run: RunData) -> str:
             "the script": any(code.text for code in codes),
             "uncommitted changes": any(code.diff for code in codes),
             "source lines": bool(run.error) or any(map(_has_source_lines, run.workers)),
-            "captured output": any(worker.output for worker in run.workers),
+            "captured output": any(worker.output for worker in run.workers) or bool(run.printed),
         }
     )
 

@@ -45,7 +45,8 @@ def main_pairs(run: RunData) -> list[Pair]:
 def candidates(run: RunData) -> list[str]:
     """The metrics that may show learning: no result of a whole fit, and no printed twin of a logged one."""
     names = [name for name, traces in run.traces.items() if traces[0].per != "call"]
-    twins = {name for name in names if name.startswith(PRINTED) and own_name(name.removeprefix(PRINTED), names)}
+    logged = {name.lower() for name in names}
+    twins = {one for one in names if one.startswith(PRINTED) and own_name(one.removeprefix(PRINTED).lower(), logged)}
     return [name for name in names if name not in twins or name == run.focus[0]]
 
 

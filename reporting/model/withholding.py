@@ -30,7 +30,7 @@ def withhold_code(run: RunData) -> None:
     for worker in run.workers:
         _withhold_from(worker)
         change_stacks(worker, stack)
-    run.error = _without_source_lines(run.error)
+    run.error, run.printed = _without_source_lines(run.error), dict.fromkeys(run.printed, "")
     for training in run.separate_trainings:
         training.error = _without_source_lines(training.error)
 

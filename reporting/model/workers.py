@@ -67,6 +67,7 @@ class Worker:
     pauses: list[Pause] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)  # the latest of each cause
     standstill: Standstill | None = None
+    ids: list[str] = field(default_factory=list)  # of its attempt in the store, and of the commands that it ran in
 
 
 def change_stacks(worker: Worker, stack: Callable[[Stack], Stack], name: Callable[[str], str] = str) -> None:

@@ -45,6 +45,7 @@ def _mask_run(run: RunData, masker: Masker) -> None:
         run.notes, run.labels = masker.mask(run.notes), [masker.mask(label) for label in run.labels]
     run.name, run.error = masker.mask(run.name), masker.mask(run.error)
     run.location = masker.mask(run.location)
+    run.printed = {name: masker.mask(line) for name, line in run.printed.items()}
     run.warnings = [masker.mask(warning) for warning in run.warnings]
 
 

@@ -159,6 +159,7 @@ def _add_workers(
             is_last = number == training.attempts[-1] or (log.world_size == 1 and log is by_rank[log.rank][-1])
             worker = log.build(not is_last, run.scratch)
             worker.attempt, worker.training, worker.node = number, training.number, hosts.get(log.node, log.node)
+            worker.ids = [name for part in log.parts() for name in (part.id, *part.within)]
             run.workers.append(worker)
             on_node[worker.node].append(log)
             if worker.changed_params and not worker.rank and not worker.continues:

@@ -1,0 +1,88 @@
+"""Which files hold a training's printed output, and which of them belong to one job."""
+
+import re
+from pathlib import Path
+
+from ...listing import Listing
+from .lines import encoding_of, plain
+from .scan import Scan
+from .selection import is_training, select
+
+_LOG_ENDING = re.compile(
+    r"\.(?:out|err|log|stdout|stderr|output|[oe]\d+)(?:[._-](?:rank)?\d+)?$|^std(?:out|err)$", re.I
+)
+_TEXT_ENDING = re.compile(r"\.txt(?:\.rank\d+)?$|^[^.]+$", re.IGNORECASE)
+_LOG_NAME = re.compile(r"log|out|train|slurm|job|run|err", re.IGNORECASE)
+_DOCUMENT = re.compile(
+    r"^(?:readme|changelog|changes|history|news|notes|licen[cs]e|metadata|pkg-info|makefile|cmakelists)(?:\.txt)?$"
+    r"|\.(?:py[ix]?|ipynb|md|rst|tex|html?|[ch]|cc|[ch]pp|cuh?|java|[jt]sx?|rs|go|rb|lua|r|jl|m|sh|sbatch|ya?ml|toml)$",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"\A#!|^(?:```|def \w+\(.*:$|#include |\.\. code|>>> )", re.MULTILINE)
+_HINT = re.compile(r"loss|acc|ppl|perplex|nll|mse|mae|reward|auc|bleu|iou|dice|psnr|wer|f1|top.?1|bp[bc]|ep[oi]")
+_RANK = re.compile(r"[._-]?rank[_-]?(\d{1,6})", re.IGNORECASE)
+_STREAM = re.compile(r"(?:(?<=std)|(?<=[._-]))(?:out|err)(?=\.txt$|\.log$|$)|(?<=\.)[oe](?=\d+$)")
+_WINDOW = 2**16
+_FIRST_LOOK = 2**12
+_MOST_WINDOWS = 16  # further looks into a log whose start is only noise
+_MOST_WINDOWS_IF_ASKED = 512
+OPENING = "[runfolio] attempt "
+
+
+def is_output(listing: Listing, file: Path) -> bool:
+    """Whether a file is named like a log, and some part of it reads like a training's output."""
+    name = file.name
+    is_log = bool(_LOG_ENDING.search(name))
+    if _DOCUMENT.search(name) or not (is_log or listing.asked_for or _TEXT_ENDING.search(name)):
+        return False
+    head = listing.head(file)
+    if head.startswith(OPENING) and listing.folder / "logs.json" in listing.files:
+        return True
+    if not head or (not is_log and _CODE.search(head)):
+        return False
+    if any(_reads_like_training(text, listing.asked_for) for text in (head[:_FIRST_LOOK], head)):
+        return True
+    if not (is_log or listing.asked_for or _LOG_NAME.search(name)):
+        return False
+    try:
+        return _has_training_further_on(file, listing)
+    except OSError:
+        return False
+
+
+def _has_training_further_on(file: Path, listing: Listing) -> bool:
+    size, most = file.stat().st_size, _MOST_WINDOWS_IF_ASKED if listing.asked_for else _MOST_WINDOWS
+    if size <= _WINDOW:
+        return False
+    encoding, stride = encoding_of(listing.raw_head(file)), max(_WINDOW, size // most)
+    with open(file, "rb") as stream:
+        for end in range(size, 0, -stride):
+            stream.seek(max(0, end - 2 * _WINDOW) // 2 * 2)
+            if _reads_like_training(stream.read(2 * _WINDOW).decode(encoding, "replace"), listing.asked_for):
+                return True
+    return False
+
+
+def _reads_like_training(text: str, is_expected: bool) -> bool:
+    if not _HINT.search(text.lower()):
+        return False
+    scan = Scan()
+    scan.add(plain(text))
+    return is_training(scan, select(scan), is_expected)
+
+
+def job_of(file: Path) -> str:
+    """Equal for the files of one job: its two streams, and its ranks' own logs."""
+    return _STREAM.sub("*", _RANK.sub("", file.name))
+
+
+def rank_of(file: Path) -> int:
+    """The rank that a file's name gives, or 0."""
+    found = _RANK.search(file.name)
+    return int(found[1]) if found else 0
+
+
+def other_stream(file: Path) -> Path:
+    """`slurm-1.err` for `slurm-1.out`, and the other way round. It need not exist."""
+    swapped = {"out": "err", "err": "out", "o": "e", "e": "o"}
+    return file.with_name(_STREAM.sub(lambda found: swapped[found[0]], file.name))
