@@ -51,7 +51,7 @@ class Loader:
             raise NothingToRead(f"{path} does not exist")
         self.problems = []
         if path.is_dir():
-            found = damaged.join_to_runs(list(discover(path, self.problems)))
+            found = damaged.join_to_runs(discover(path, self.problems), self.problems)
         else:
             files = [path] if path.is_file() else []
             found = find_runs(Listing(path.parent, files, [], asked_for=True, notes=self.problems))

@@ -29,7 +29,11 @@ def find_settings(sources: list[Source], root: Path) -> None:
     runs_in = Counter(folders)
     runs_under = Counter(above for folder in folders for above in (folder, *folder.parents[:_HYDRA_WITHIN]))
     for source, folder in zip(sources, folders, strict=True):
-        if source.key or source.stands_alone or (store.is_store(source) and all(map(console.is_console, source.joined))):  # these record their own
+        if (
+            source.key
+            or source.stands_alone
+            or (store.is_store(source) and all(map(console.is_console, source.joined)))
+        ):  # these record their own
             continue
         stems = dict.fromkeys(file.stem.lower() for file in source.all_files if file.parent == folder)
         own = [file for stem in stems for file in by_owner(folder).get(stem, ())]

@@ -1,6 +1,7 @@
 """Files with a format's well-known name that no reader could take. They are reported, or a sweep would lose a run."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from ...model.errors import NothingToRead
@@ -62,14 +63,23 @@ def read(source: Source) -> RunData:
     raise NothingToRead("; ".join(source.details["faults"][:5]))
 
 
-def join_to_runs(sources: list[Source]) -> list[Source]:
-    """The sources, with damaged files in or below a run's folder as part of that run."""
+def join_to_runs(sources: list[Source], problems: list[str]) -> list[Source]:
+    """The sources, with damaged files as part of the run around or below them. Above several they are `problems`."""
+    if all(source.format != __name__ for source in sources):
+        return sources
     runs = {source.path: source for source in sources if source.format != __name__}
+    below = defaultdict(list)
+    for path, run in runs.items():
+        for folder in path.parents:
+            below[folder].append(run)
     kept = []
     for source in sources:
-        around = (source.path, *source.path.parents) if source.format == __name__ else ()
-        if run := next((runs[folder] for folder in around if folder in runs), None):
-            run.joined.append(source)
-        else:
+        around = [runs[folder] for folder in (source.path, *source.path.parents) if folder in runs]
+        near = around[:1] or below[source.path]
+        if source.format != __name__ or not near:
             kept.append(source)
+        elif len(near) == 1:
+            near[0].joined.append(source)
+        else:
+            problems += source.details["faults"]
     return kept

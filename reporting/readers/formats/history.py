@@ -36,7 +36,7 @@ def _is_history(listing: Listing, file: Path) -> bool:
         header = find_header(head[:8000], _is_header) if "loss" in head[:2000].lower() else None
         if header is None or table.is_table(listing, file):
             return False
-        return _names_a_history(header.names, is_named) and bool(re.search(r"\d\s*$", head, re.MULTILINE))
+        return _names_a_history(header.names, is_named) and bool(re.search(r"\n.*\d", head))
     if not is_named and not _LOSS.search(head):
         return False
     try:

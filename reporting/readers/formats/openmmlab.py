@@ -11,7 +11,7 @@ from ..parsing.rows import Rows, add_rows, columns_of
 from ..parsing.settings import parse_settings, read_settings
 from ..parsing.text import as_params, json_rows, parse_json
 from ..source import Source
-from . import tensorboard
+from . import table, tensorboard
 
 LOOKS_FOR = "MMEngine and MMDetection logs"
 _COUNTERS = ("step", "iter", "epoch")
@@ -35,9 +35,9 @@ def find(listing: Listing) -> list[Source]:
 
 
 def _is_log(head: str) -> bool:
-    if "{" not in head[:2000] or ("data_time" not in head and "DATA_TIME" not in head):
+    if not table.is_json(head) or not re.search(r'"(data_time|DATA_TIME)"', head):
         return bool(_HEADER.search(head[:2000]))
-    for line in re.findall(r"^\s?\{.*\}", head, re.MULTILINE)[:5]:
+    for line in re.findall(r"\{[^{}]*\}", head)[:50]:
         try:
             keys = {key.lower() for key in parse_json(line)}
         except ValueError:
@@ -85,7 +85,7 @@ def _read_header(run: RunData, header: dict[str, Any], path: Path) -> None:
 
 def _is_training(row: dict[str, Any]) -> bool:
     if "mode" in row:
-        return str(row["mode"]).lower() == "train"
+        return not str(row["mode"]).strip().lower().startswith(("val", "test"))
     return any(key in ("iter", "epoch", "memory", "lr") or key.endswith(("/lr", "_lr")) for key in row)
 
 
@@ -99,7 +99,7 @@ def _placed(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
             position = {"step": row.get("step", row.get("iter")), "epoch": row.get("epoch")}
             placed.append(values | position)
             continue
-        split = str(row.get("mode", "val")).lower()
+        split = "test" if "test" in str(row.get("mode")).lower() else "val"
         values = {f"{split}/{key}" if key in trained else key: value for key, value in values.items()}
         steps = [one for one in (position["step"], row.get("step")) if type(one) is int]
         epoch = row.get("epoch", position.get("epoch"))

@@ -18,7 +18,6 @@ from . import table
 
 LOOKS_FOR = "Stable-Baselines3's progress and monitor files"
 _TIMESTEPS = re.compile(r"time/total[_ ]timesteps", re.IGNORECASE)
-_EPISODES = re.compile(r"^\W*r\W+l\W+t\b", re.IGNORECASE | re.MULTILINE)
 _OF_ONE_ENVIRONMENT = re.compile(r"(\d+\.)+monitor\.csv")
 
 
@@ -27,7 +26,7 @@ def find(listing: Listing) -> list[Source]:
     logs = listing.claim(lambda file: _TIMESTEPS.search(listing.head(file)[:8000]) and table.is_table(listing, file))
     if listing.folder / "progress.csv" in logs:  # the same values, where both exist
         logs = [file for file in logs if file.name != "progress.json"]
-    monitors = listing.claim(lambda file: _is_monitor(listing.head(file)[:2000]))
+    monitors = listing.claim(lambda file: _is_monitor(file, listing.head(file)[:2000]))
     together = [file for file in monitors if _OF_ONE_ENVIRONMENT.fullmatch(file.name)]
     groups = [[file] for file in monitors if file not in together] + ([together] if together else [])
     is_one_run = len(logs) <= 1 and len(groups) <= 1
@@ -39,11 +38,13 @@ def find(listing: Listing) -> list[Source]:
 
 
 def _is_header(names: list[str]) -> bool:
-    return [name.lower() for name in names if name][:3] == ["r", "l", "t"]
+    return {"r", "l", "t"} <= {name.lower() for name in names}
 
 
-def _is_monitor(head: str) -> bool:
-    return bool(_EPISODES.search(head) and find_header(head, _is_header))
+def _is_monitor(file: Path, head: str) -> bool:
+    """A data set may have these three letters for columns too, but not the name or the first line."""
+    is_likely = "monitor" in file.name.lower() or "t_start" in head.lower()
+    return is_likely and find_header(head, _is_header) is not None
 
 
 def read(source: Source) -> RunData:

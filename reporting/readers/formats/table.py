@@ -34,7 +34,8 @@ def _is_header(names: list[str]) -> bool:
     )
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
+    """Whether text starts with a JSON object, or with a list of them."""
     return bool(re.match(r"(\s*(#|//|```).*\n)*\s*(\[\s*)?\{", text[:4000]))
 
 
@@ -43,7 +44,7 @@ def is_table(listing: Listing, file: Path) -> bool:
     head = listing.head(file)
     if not re.search(r"step|epoch|iter", head, re.IGNORECASE):
         return False
-    if _is_json(head):
+    if is_json(head):
         rows = [row for text in re.findall(r"^\{.*\}|\{[^{}]*\}", head, re.MULTILINE)[:200] if (row := _object(text))]
         rows = [row for row in rows if counter_in(row)]
         # One object alone is a configuration, which may well have an "epochs".
@@ -93,7 +94,7 @@ def read_table(path: Path) -> RunData:
     """Reads a CSV or JSON Lines file."""
     run = RunData(path.name, source=path.name)
     text = read_text(path)
-    if _is_json(text):
+    if is_json(text):
         objects = json_rows(path, run.warnings)
         labels = {canonical(key): [str(row.get(key, "")) for row in objects] for key in _label_keys(objects)}
         rows = Rows(len(objects), columns_of(objects))
@@ -112,6 +113,10 @@ def read_table(path: Path) -> RunData:
         set_seconds(run, "time", np.sum)
     elif "lr/pg0" in run.traces:  # Ultralytics YOLO's `time` is that since the start
         set_seconds(run, "time", np.max)
+    if "total_loss" in run.traces and (left := run.traces.get("eta_seconds")):  # Detectron2, which counts from 0
+        run.step_count = int(left[-1].step[-1]) + 1
+        if left[-1].value[-1] == 0 and left[-1].attempt == run.workers[-1].attempt:  # only at the last iteration
+            run.status = run.workers[-1].status = "finished"
     return run
 
 

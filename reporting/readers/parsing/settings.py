@@ -161,6 +161,7 @@ def _free_text(text: str, path: Path, warnings: list[str]) -> Any:
 
 
 def _value(text: str) -> Any:
+    text = re.sub(r"^([-+.\w]+)\s+[#;] .*", r"\1", text)  # a comment after one word
     try:
         (line,) = _syntax(text)
         return ast.literal_eval(line.value) if isinstance(line, ast.Expr) and "#" not in text else text

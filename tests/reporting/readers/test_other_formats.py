@@ -112,6 +112,7 @@ FRAME = pandas.DataFrame(logs.HISTORY)
 HISTORIES = {orient: FRAME.to_json(orient=orient) for orient in ("columns", "index", "records", "split", "table")}
 HISTORIES |= {"lines": FRAME.to_json(orient="records", lines=True), "csv": FRAME.to_csv()}
 HISTORIES |= {"no index": FRAME.to_csv(index=False), "json": json.dumps(logs.HISTORY)}
+HISTORIES |= {"quoted": FRAME.to_csv(quoting=1)}
 HISTORIES |= {"with epochs": json.dumps({"epoch": [0, 1, 2]} | logs.HISTORY)}
 HISTORIES |= {"whole": json.dumps({"history": logs.HISTORY, "epoch": [0, 1, 2], "params": {}}, indent=1)}
 
@@ -155,3 +156,13 @@ def test_fastai_and_yolo_give_their_durations(tmp_path):
 def test_a_gpu_log_with_unix_times(tmp_path, name, times):
     run = read(tmp_path, {"gpu.csv": f"{name}, power.draw [W]\n" + "".join(f"{time}, 70.5 W\n" for time in times)})
     assert (run.system.time.tolist(), run.warnings) == ([T0, T0 + 1], [])
+
+
+@pytest.mark.parametrize(("left", "status"), [(0, "finished"), (5, "unknown")])
+def test_detectron2_has_finished_when_no_time_is_left(tmp_path, left, status):
+    rows = [
+        {"iteration": 19, "total_loss": 2, "eta_seconds": 9},
+        {"iteration": 39, "total_loss": 1, "eta_seconds": left},
+    ]
+    run = read(tmp_path, {"metrics.json": json_lines([*rows, {"iteration": 40, "bbox/AP": 31.5}])})
+    assert (run.status, run.step_count, values(run, "bbox/AP", "step")) == (status, 40, [40])

@@ -102,3 +102,15 @@ def test_a_damaged_file_in_a_run_is_its_warning_with_no_absolute_path(tmp_path):
     named = sorted(warning.split()[0] for warning in run.warnings)
     assert named == ["checkpoint-3/trainer_state.json", "eval/results.csv", "trainer_state.json"]
     assert str(tmp_path) not in create_report(tmp_path).read_text()
+
+
+def test_a_damaged_file_above_the_runs_is_no_run_but_is_named(tmp_path):
+    (run,) = load_runs(write(tmp_path, {"results.csv": b"", "a/log.csv": LOG}))
+    assert run.warnings[0].startswith("results.csv cannot be read")
+    assert len(load_runs(write(tmp_path, {"b/log.csv": LOG}))) == 2
+    assert "results.csv cannot be read" in create_report(tmp_path).read_text()
+
+
+def test_printed_output_gets_the_parameters_beside_it(tmp_path):
+    printed = "".join(f"iter {step}: loss {9 / step:.4f}\n" for step in range(1, 30)).encode()
+    assert load_run(write(tmp_path, {"slurm-1.out": printed, "config.yaml": b"lr: 1"})).params == {"lr": 1}
