@@ -4,11 +4,14 @@ import os
 import sys
 from collections.abc import Sequence
 
-_USAGE = "usage: record-run FOLDER -- COMMAND..."
+_USAGE = "usage: record-run [--attach] FOLDER -- COMMAND..."
 _HELP = f"""{_USAGE}
 
-Runs COMMAND and records in FOLDER how it ended, its peak memory, the tail of its output, and the load of this node.
-Input, output, signals and the exit code pass through. Afterwards, run: make-report FOLDER"""
+Runs COMMAND and records in FOLDER how it ended, its peak memory, its output, and the load of this node.
+Input, output, signals and the exit code pass through. Afterwards, run: make-report FOLDER
+
+--attach  also record the steps, loss, layers and stacks of the torch, Keras, Lightning or Hugging Face training in
+          any Python that COMMAND starts, with no change to its code"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     split = arguments.index("--") if "--" in arguments else len(arguments)
     ours, command = arguments[:split], arguments[split + 1 :]
+    attach, ours = "--attach" in ours, [argument for argument in ours if argument != "--attach"]
     if {"-h", "--help"} & {*ours[:2]}:
         print(_HELP)
         return 0
@@ -23,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(f"{mistake} ({_USAGE})", 2)
     if sys.platform == "win32":
         return _refuse("this command needs Linux or macOS", 2)
-    return _record(ours[0], command)
+    return _record(ours[0], command, attach)
 
 
 def _mistake(ours: list[str], command: list[str], has_separator: bool) -> str | None:
@@ -38,7 +42,8 @@ def _mistake(ours: list[str], command: list[str], has_separator: bool) -> str | 
     return None if command else "no command follows '--'"
 
 
-def _record(folder: str, command: list[str]) -> int:
+def _record(folder: str, command: list[str], attach: bool) -> int:
+    from .attach.environment import attaching
     from .command.child import Child, exit_like
     from .command.recording import CommandRecording
     from .command.relay import Relay, reserve_standard_streams
@@ -50,8 +55,9 @@ def _record(folder: str, command: list[str]) -> int:
     except (OSError, StoreError) as error:
         return _refuse(f"cannot record into {folder!r}: {getattr(error, 'strerror', None) or error}", 2)
     relay = Relay(recording.add_output)
+    environment = attaching(folder, recording.environment) if attach else recording.environment
     try:
-        child = Child(command, recording.environment, relay)
+        child = Child(command, environment, relay)
     except OSError as error:
         recording.abandon()
         missing = isinstance(error, FileNotFoundError)

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from .frameworks.guard import END, STEPS, Guard
 from .frameworks.opening import join_run
+from .frameworks.own_collectors import OWN_COLLECTORS
 from .frameworks.stack import ids_at_top_level
 from .frameworks.values import add_params, check_params, take_params, take_values
 from .recording.arguments import Options, check_phase
@@ -54,6 +55,7 @@ class Run:
             name, system, interval, capture_output, start_step, start_epoch, stacks, *workload, code, notes, tags
         )
         checked = take_params(params)
+        OWN_COLLECTORS.announce()
         self._closed = False
         self._session = self._join(as_destination(output_dir), options, checked)
         self._loop = self._session.loop
@@ -181,6 +183,7 @@ class _Handle(Run):
     """A pickled run. It writes each value through to the same attempt, times nothing and ends nothing."""
 
     def __init__(self, address: _Address) -> None:
+        OWN_COLLECTORS.announce()
         self._address = address
         self._opened: tuple[int, Recorder] | None = None  # not yet: loading a checkpoint must not make a folder
 

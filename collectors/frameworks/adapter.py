@@ -18,6 +18,7 @@ from .calls import Call
 from .guard import START, Guard
 from .media.spotting import split_media
 from .opening import join_run
+from .own_collectors import OWN_COLLECTORS
 from .values import take_params
 
 Kind = TypeVar("Kind", bound=Call)
@@ -43,6 +44,7 @@ class Adapter:
         self._params = dict(self.given_params)
         self._options = Options(**run_options)
         self.destination = as_destination(output_dir)
+        OWN_COLLECTORS.announce()
         self.guard = Guard()
         self.step_offset = 0  # from the framework's step numbers to the run's
         self.session: Session | None = None  # that of the latest call

@@ -11,6 +11,7 @@ from ..recording.open_sessions import latest_session, release
 from ..recording.session import Session
 from .guard import END, EPOCHS, START, STEPS, VALUES, Guard, guarded
 from .opening import join_run
+from .own_collectors import OWN_COLLECTORS
 
 
 class TrackerRun:
@@ -37,6 +38,7 @@ class TrackerRun:
         if output_dir is None:
             self.attach()
         else:
+            OWN_COLLECTORS.announce()
             self._adopt(join_run(self, as_destination(output_dir), options, {}, default_rank=rank))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -81,7 +81,7 @@ class TorchTraining:
         self._iterates = self._saw_batch = self._in_optimizer = self._continues = False
         self._updates = 0  # in this step, as far as the hooks saw
         self._saw_backward = False
-        self._items_are_steps = False  # while the optimizer cannot be seen
+        self.items_are_steps = False  # while the optimizer cannot be seen
 
     @guarded(STEPS)
     def begin(self, warmup_steps: int) -> None:
@@ -93,6 +93,19 @@ class TorchTraining:
         """Hooks further models and optimizers."""
         self.members.append(member)
         self._hook(describe=True)
+
+    def replace(self, member: Hooked, models: dict[str | int, Any], optimizers: dict[str | int, Any]) -> None:
+        """Goes on with other models and optimizers in a member's place."""
+        self._guard.run(STEPS, self.items.wake)
+        self.catch_up()
+        if self._stepped:
+            self._guard.run(STEPS, self._end_step)
+        member.models, member.optimizers = models, optimizers
+        self._hook(describe=True)
+
+    def count_pass(self) -> None:
+        """For hooks that came just too late for a forward pass."""
+        self._on_forward((), {})
 
     def remove(self, member: Hooked, finished: bool) -> None:
         """Takes a member's hooks off. The training ends with its last member."""
@@ -212,12 +225,12 @@ class TorchTraining:
     def end_item(self) -> None:
         """The loop is done with an item."""
         self.catch_up()
-        if self._stepped or (self._items_are_steps and self._loop.in_step):
+        if self._stepped or (self.items_are_steps and self._loop.in_step):
             self._end_step()
 
     def _lose_sight_of_optimizer(self, cause: str) -> None:
         if self._iterates:
-            self._items_are_steps = True
+            self.items_are_steps = True
         else:
             self._guard.turn_off(STEPS, f"{cause}: loop over hook.iterate(...)")
 
@@ -260,7 +273,7 @@ class TorchTraining:
         self._timer.reset()
         if self._loop.owner is not self:
             return
-        self._items_are_steps = False
+        self.items_are_steps = False
         if self._loop.record_event and is_capturing():  # replaying the graph will run no Python
             self._lose_sight_of_optimizer("the optimizer's step is part of a CUDA graph")
             self._loop.cancel_step()  # capturing is no update
@@ -316,7 +329,7 @@ class TorchTraining:
         loop.begin_step(phase)
         if not self._optimizers and loop.owner is self:
             self._end_step()
-        elif loop.batches_in_step > _MOST_TIMES_THE_USUAL and not self._items_are_steps:
+        elif loop.batches_in_step > _MOST_TIMES_THE_USUAL and not self.items_are_steps:
             usual = loop.batches_per_update
             if loop.batches_in_step > (usual * _MOST_TIMES_THE_USUAL if self.has_stepped else _MOST_BEFORE_UPDATE):
                 self._report_unseen("updates, so each batch counts as a step")
@@ -339,7 +352,7 @@ class TorchTraining:
     def _is_plain_step(self) -> bool:
         has_closure = any(hooks.has_closure for hooks in self._optimizers)
         updates_once = self._updates == 1 or (self._updates > 1 and len(self._optimizers) > 1)
-        return self._saw_backward and updates_once and not has_closure and not self._items_are_steps
+        return self._saw_backward and updates_once and not has_closure and not self.items_are_steps
 
 
 def _merged(groups: list[dict[str | int, Any]]) -> dict[str | int, Any]:

@@ -1,0 +1,1 @@
+"""Finds a hand-written torch loop, and gives it a `TorchHook`."""

@@ -1,0 +1,86 @@
+"""Takes each update's loss from what `backward` was called on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...frameworks.torch.cuda import is_capturing
+from ...frameworks.torch.tensors import local_part
+
+_SCALE = "runfolio scale"
+_NODES_ABOVE_SCALING = 8  # as in `scaler.scale(loss) / batches`
+
+
+class Losses:
+    """Sums the losses between two updates, and gives them to `log(values, step)`. A step of None is the present one.
+
+    Where optimizers have backward passes of their own, as in a GAN, each has a `loss/<name>`.
+    """
+
+    def __init__(self, log: Callable[[dict[str, Any], int | None], None], optimizers: dict[Any, Any]) -> None:
+        self.is_pending = False
+        self.step = 0  # in which the latest was added
+        self._log = log
+        self._names = {id(optimizer): f"loss/{name}" for name, optimizer in optimizers.items()}
+        self._sum: Any = None
+        self._are_separate: bool | None = None if len(optimizers) > 1 else False
+        self._first: tuple[str, Any, int] | None = None  # which waits for its name
+
+    def add(self, value: Any, step: int) -> None:
+        """A backward pass begins."""
+        self._decide(are_separate=True)
+        self._sum = self._sum + value if self.is_pending else value
+        self.is_pending, self.step = True, step
+
+    def on_update(self, optimizer: Any = None, step: int | None = None) -> None:
+        """The optimizer has stepped, or else the update was skipped or could not be seen."""
+        if not self.is_pending:
+            if optimizer is not None and self._first and self._first[0] != self._names.get(id(optimizer)):
+                self._decide(are_separate=False)
+            return
+        self.is_pending, name = False, self._names.get(id(optimizer))
+        if self._are_separate is False:
+            self._log({"loss": self._sum}, step)
+        elif name and self._are_separate:
+            self._log({name: self._sum}, step)
+        elif name:
+            self._first = name, self._sum, self.step
+
+    def finish(self) -> None:
+        """The training is over."""
+        self._decide(are_separate=True)
+
+    def _decide(self, are_separate: bool) -> None:
+        if self._first:
+            (name, value, step), self._first, self._are_separate = self._first, None, are_separate
+            self._log({name if are_separate else "loss": value}, step)
+
+
+def mark_scaled(scaled: Any, scale: Any) -> None:
+    """Notes in the graph that `GradScaler` has multiplied these by `scale`."""
+    for tensor in scaled if isinstance(scaled, list | tuple) else [scaled]:
+        if (node := getattr(tensor, "grad_fn", None)) is not None:
+            node.metadata[_SCALE] = scale
+
+
+def value_of(tensors: Any, may_be_scaled: bool) -> Any:
+    """The sum of the losses: a float, or a tensor on a GPU, which nobody waits for. None for what is no loss."""
+    total = None
+    for loss in tensors if isinstance(tensors, list | tuple) else (tensors,):
+        if not hasattr(loss, "numel") or loss.numel() != 1 or loss.is_meta or (loss.is_cuda and is_capturing()):
+            return None
+        scale = _scale_of(loss) if may_be_scaled else None
+        if loss.is_cpu and not hasattr(loss, "placements"):
+            value = loss.item() if scale is None else loss.item() / scale.item()
+        else:  # a new tensor in either case, since the script may change its own in place
+            value = local_part(loss.detach()).reshape(()).float() / (1.0 if scale is None else scale.to(loss.device))
+        total = value if total is None else total + value
+    return total
+
+
+def _scale_of(loss: Any) -> Any:
+    nodes = [loss.grad_fn] if loss.grad_fn else []
+    for index, node in enumerate(nodes):
+        if (scale := node.metadata.get(_SCALE)) is not None or index == _NODES_ABOVE_SCALING:
+            return scale
+        nodes += [earlier for earlier, _ in node.next_functions if earlier is not None]
+    return None
