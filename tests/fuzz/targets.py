@@ -20,7 +20,7 @@ from reporting.reports.options import Options
 from reporting.reports.output import strict_json
 from reporting.reports.run import RunReport
 
-from . import other_logs, seeds, trace_seeds
+from . import console_seeds, other_logs, seeds, trace_seeds, trackers
 from .mutation import NUMBERS, mutate_bytes, mutate_rows, mutate_value
 
 Files = dict[str, bytes]
@@ -33,7 +33,7 @@ _LAUNCHER_VARIABLES += ["TORCHELASTIC_RESTART_COUNT", "RUNFOLIO_NODE"]
 def write(folder: Path, files: Files) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
 
@@ -184,6 +184,8 @@ TARGETS: dict[str, Target] = {
     "event-media": _loaded(_event_media),
     **{name: _loaded(make) for name, make in other_logs.CASES.items()},
     "profiler-trace": _loaded(trace_seeds.damaged),
+    **{name: _loaded(make) for name, make in trackers.CASES.items()},
+    "console": _loaded(console_seeds.printed),
     "check": _check,
     "secrets": _secrets,
     "launcher": _launcher,

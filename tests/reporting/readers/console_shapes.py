@@ -2,6 +2,7 @@
 
 An expected curve is (steps, values). Every loss goes 2.5, 1.5, 0.5, and every validation loss 2.75, 1.75, 0.75.
 """
+# ruff: noqa: E501
 
 LOSSES, HELD_OUT = [2.5, 1.5, 0.5], [2.75, 1.75, 0.75]
 
@@ -168,6 +169,12 @@ SHAPES = {
     "a step's loss and an epoch's": (
         thrice("epoch {n} step {s} loss {loss}\nepoch {n} loss {val}"),
         {"loss": (STEPS, LOSSES), "epoch/loss": (EPOCHS, HELD_OUT)},
+    ),
+    "a print after an open bar": (
+        thrice(
+            "Epoch {n}/3\n100%|██| 4/4 [00:01<00:00, 7.5it/s]03/27/2024 12:09:{s} - INFO - __main__ - valid_data: {{'loss': {val}}}"
+        ),
+        {"valid loss": (EPOCHS, HELD_OUT)},
     ),
     "units that change": (
         "step 1 loss 2.5 time 900ms\nstep 2 loss 1.5 time 1.5s\nstep 3 loss 0.5 time 800ms\n",

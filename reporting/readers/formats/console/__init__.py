@@ -1,7 +1,7 @@
 """What a training printed, such as `slurm-123.out` or the `output.log` of `record-run`.
 
 `lines` cleans the text, `layout` understands one line, `scan` reads all lines of its shape, `selection` keeps what is
-a curve, and `counting` and `curves` give each value its attempt and step.
+a curve, and `outline`, `counting`, `repeats` and `curves` give each value its attempt and step.
 """
 
 import math

@@ -9,6 +9,7 @@ from ....model.run_data import Floats, Ints
 from .layout import Kind
 
 Mask = NDArray[np.bool_]
+MOST_RANKS = 4096
 _MOST_ATTEMPTS = 200
 
 

@@ -24,6 +24,7 @@ _RANK = re.compile(r"[._-]?rank[_-]?(\d{1,6})", re.IGNORECASE)
 _STREAM = re.compile(r"(?:(?<=std)|(?<=[._-]))(?:out|err)(?=\.txt$|\.log$|$)|(?<=\.)[oe](?=\d+$)")
 _WINDOW = 2**16
 _FIRST_LOOK = 2**12
+_MOST_QUOTED_LINES = 30
 _MOST_WINDOWS = 16  # further looks into a log whose start is only noise
 _MOST_WINDOWS_IF_ASKED = 512
 OPENING = "[runfolio] attempt "
@@ -38,16 +39,31 @@ def is_output(listing: Listing, file: Path) -> bool:
     head = listing.head(file)
     if head.startswith(OPENING) and listing.folder / "logs.json" in listing.files:
         return True
-    if not head or (not is_log and _CODE.search(head)):
-        return False
-    if any(_reads_like_training(text, listing.asked_for) for text in (head[:_FIRST_LOOK], head)):
-        return True
-    if not (is_log or listing.asked_for or _LOG_NAME.search(name)):
+    if not head:
         return False
     try:
+        if not is_log and _CODE.search(head):
+            return _ends_as_a_log(file)
+        if any(_reads_like_training(text, listing.asked_for) for text in (head[:_FIRST_LOOK], head)):
+            return True
+        if not (is_log or listing.asked_for or _LOG_NAME.search(name)):
+            return False
         return _has_training_further_on(file, listing)
     except OSError:
         return False
+
+
+def _ends_as_a_log(file: Path) -> bool:
+    """A script may print its own code before it trains, where a manual only quotes a few lines."""
+    with open(file, "rb") as stream:
+        stream.seek(max(0, file.stat().st_size - 4 * _WINDOW))
+        tail = _CODE.split(stream.read(4 * _WINDOW).decode(errors="replace"))[-1]
+    if not _HINT.search(tail):
+        return False
+    scan = Scan()
+    scan.add(plain(tail))
+    counted = sum(len(lines) for kind, lines, _ in scan.batches if kind.counter or kind.has_epoch)
+    return counted >= _MOST_QUOTED_LINES and is_training(scan, select(scan), is_expected=False)
 
 
 def _has_training_further_on(file: Path, listing: Listing) -> bool:

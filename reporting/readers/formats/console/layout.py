@@ -14,11 +14,12 @@ from .lines import LOGGER, NAMED_RANK, RANK, TIMESTAMP
 NUMBER = re.compile(r"\.?\d+(?:[.,:]\d+)*(?:[eE][-+]?\d+)?", re.ASCII)
 _GAP = "\0"  # stands where something has been understood, so that places in the line stay as they are
 _EVALUATION = r"val|valid|validation|validating|validate|eval|evaluation|evaluating|dev|test|testing"
-_LABEL = re.compile(rf"(?<![a-z_/-])(?:({_EVALUATION})|train|training)(?![a-z_/-])", re.IGNORECASE)
+_LABEL = re.compile(rf"(?<![a-z_/-])(?:({_EVALUATION})|train|training)(?:_data|_set|_metrics|_results?)?(?![a-z_/-])", re.IGNORECASE)
 _N = r"(\d+(?:,\d{3})*)(?![\d.]\d|\d)"
 _OF = rf"(?:\s*(?:/|of)\s*{_N})?"
 _LINK = r"""(?:\(\w+\))?['"]?[\s:=#\[(]*['"]?"""
-_NO_COUNTER = r"(?<![\w/@-])(?<!per )(?<!best )(?<!max )(?<!total )(?<!num )(?<!warmup )(?<!ms )(?<!skipped )(?<!nan )(?<!ber of )"
+_NO_COUNTER = r"(?<![\w/@-])(?<!per )(?<!best )(?<!max )(?<!total )(?<!num )"
+    r"(?<!warmup )(?<!ms )(?<!skipped )(?<!nan )(?<!ber of )"
 _EPOCH = re.compile(rf"{_NO_COUNTER}(?:train[/_])?(?:epoch|ep){_LINK}(\d+(?:\.\d+)?(?:e-\d+)?){_OF}\]?", re.I)
 _BARE_EPOCH = re.compile(r"(?<=Train: )\[?\s*(\d+)(?:/(\d+))?\]?(?=\s*\[)|\[\s*(\d+)(?:/(\d+)\](?=\s*\[)|,(?= +\d+\]))")
 # In the order of trust: where a line has two, the first counts the whole training.
@@ -37,10 +38,11 @@ _NOISE = re.compile(
     r"|\b(?:tensor|np\.float\d+|array)\(|device='[^']*'|grad_fn=<\w+>|dtype=[\w.]+|\bv_num=\w+"
 )
 _VALUE = re.compile(
-    rf"(?:(?<=[\s:=\0'\"(\[|])|^)(?P<sign>[-+]?)(?:(?P<number>(?>{NUMBER.pattern}))|(?P<word>nan|inf(?:inity)?)\b)"
+    rf"(?:(?<=[\s:=\0'\"(\[|])|^)(?P<sign>[-+]?)(?:(?P<number>(?>{NUMBER.pattern}))|(?P<word>nan|inf(?:inity)?)(?=ms|\b))"
     r"(?: ?(?P<rate>[a-z]+/(?:s|sec|step|it|batch|epoch)\b(?![\w/]|\s*[:=]| +\d))"
     r"| ?(?P<unit>%|(?:[mµun]?s|secs?|seconds|min|[kmgt]i?b)\b(?![/_]|\s*[:=]))|(?P<suffix>[kmgbh]|tflops|/s)\b)?"
-    r"(?![\w@-])(?:/(?P<whole>[\d.]+))?(?:\s*\(\s*(?:avg:? )?(?P<minus>-?)(?P<mean>[\d.][\d.e+-]*|nan|inf)(?P<share>%)?\s*\))?",
+    r"(?![\w@-])(?:/(?P<whole>[\d.]+))?"
+    r"(?:\s*\(\s*(?:avg:? )?(?P<minus>-?)(?P<mean>[\d.][\d.e+-]*|nan|inf)(?P<share>%)?\s*\))?",
     re.IGNORECASE,
 )
 _BREAK = re.compile(r"[\0,;|\t{}\[\]*]| -+ |\s{2,}|: |=|->|\.\.+|\. |\((?![^()]*\))")
@@ -73,7 +75,7 @@ class Value(NamedTuple):
 class Layout:
     """What each number of a line is, by its place among them."""
 
-    kind: Kind = Kind("text", "", False, False)
+    kind: Kind = field(default_factory=lambda: Kind("text", "", False, False))
     counters: dict[str, int] = field(default_factory=dict)  # "epoch", "epochs", "step", "total", "rank" and the time's
     values: list[Value] = field(default_factory=list)
     in_names: list[int] = field(default_factory=list)  # such as the 5 of `Acc@5`
@@ -131,7 +133,8 @@ def _take_prefixes(reading: _Reading) -> None:
         reading.take(NAMED_RANK.search(line, 0, 80), "rank")
     if stamp := TIMESTAMP.search(reading.rest, 0, 90):
         reading.layout.zone = stamp["zone"] or ""
-        reading.take(stamp, *(["year"] if stamp["year"] else []), "month", "day", "clock")
+        names = ("year", "month", "day", "late_year", "clock")
+        reading.take(stamp, *(name.removeprefix("late_") for name in names if stamp[name]))
     start = rank.end() if (rank := RANK.match(line)) else 0
     if (logger := LOGGER.match(line, start)) and not _EPOCH.search(logger[0]) and "loss" not in logger[0].lower():
         reading.take(logger)

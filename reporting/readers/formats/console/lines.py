@@ -9,6 +9,7 @@ _PIECE_BYTES = 2**21
 LONGEST_LINE = 4000  # a longer one is data
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07)?")
 _BAR = re.compile("[\u2580-\u259f\u2501\u2578\u257a][\u2580-\u259f\u2501\u2578\u257a ]*")
+_AFTER_A_BAR = re.compile(r"(\[[\d:]+<[^\]\n]{1,500}\])(?=[^\n])")  # tqdm leaves its line open
 _UNSEEN = ("\x08", "\0", "\ufeff")
 
 RANK = re.compile(
@@ -16,7 +17,7 @@ RANK = re.compile(
 )
 NAMED_RANK = re.compile(r"[\[(]?\b(?:global_)?rank[ :=_]{0,2}(\d+)(?:/\d+)?\b[\])]?", re.IGNORECASE)
 TIMESTAMP = re.compile(
-    r"(?<![\d.])(?:(?P<year>\d{4})[-/])?(?P<month>\d\d)[-/](?P<day>\d\d)[ T_]+"
+    r"(?<![\d.])(?:(?P<year>\d{4})[-/])?(?P<month>\d\d)[-/](?P<day>\d\d)(?:/(?P<late_year>\d{4}))?[ T_]+"
     r"(?P<clock>\d\d:\d\d:\d\d(?:[.,]\d+)?)(?P<zone>Z|[+-]\d\d:?\d\d)?"
 )
 # Up to a logger's level, with the file and line that may follow it.
@@ -56,6 +57,8 @@ def plain(text: str) -> str:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
+    if "%|" in text:
+        text = _AFTER_A_BAR.sub("\\1\n", text)
     for character in _UNSEEN:
         text = text.replace(character, "")
     return text if text.isascii() else _BAR.sub("━ ", text.replace("\xa0", " ").replace("\u2212", "-"))

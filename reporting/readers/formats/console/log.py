@@ -50,7 +50,7 @@ def read_log(path: Path) -> Log:
     last_line = ""
     for text in pieces(path):
         log.events.add(text, scan.line_count)
-        if len(top) < min(_TOP_LINES, scan.first_value_line):
+        if len(top) < _TOP_LINES:
             top += text.removesuffix("\n").split("\n", _TOP_LINES)[:_TOP_LINES]
         if not text.endswith("\n") and _is_cut(text, last_line):
             log.warnings.append(f"{path.name}: skipped the last line, which is half-written")
@@ -61,14 +61,13 @@ def read_log(path: Path) -> Log:
     if not is_training(scan, found, is_expected=True):
         return log
     log.curves = curves_of(scan, found, list(log.events.openings))
-    first = scan.first_value_line if scan.first_value_line < math.inf else log.curves.value_lines[0]
-    log.settings = settings_in(top[: int(first)])
+    log.settings = settings_in(top[: log.curves.value_lines[0]])
     if scan.assumed_year:
         log.curves.note("The timestamps have no year, so it is assumed from when the file was last written.")
     if log.events.left_out:
         log.curves.note(f"{units.count(log.events.left_out, 'line')} of output were left out to bound {path.name}.")
-    if scan.unreadable:
-        log.warnings.append(f"{path.name}: skipped {units.count(scan.unreadable, 'value')} not written as a number")
+    if unreadable := sum(one.unreadable for one in found):
+        log.warnings.append(f"{path.name}: skipped {units.count(unreadable, 'value')} not written as a number")
     if scan.has_too_many:
         log.warnings.append(f"{path.name}: it prints too many different names, so the later ones are left out")
     return log

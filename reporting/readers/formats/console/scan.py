@@ -25,6 +25,7 @@ _SCALES |= {f"{letter}b": 1e3**power for power, letter in enumerate("kmgt", 1)}
 _SCALES |= {f"{letter}ib": 1024.0**power for power, letter in enumerate("kmgt", 1)}
 _MOST_SHAPES = 50_000
 _MOST_SERIES = 2000
+_MOST_EXAMPLES = 50
 _DAY = 86_400
 
 
@@ -32,10 +33,11 @@ _DAY = 86_400
 class Series:
     """One name's values in lines of one kind."""
 
-    example: str
     unit: str  # that of the first line, to which the others are converted
     lines: list[Ints] = field(default_factory=list)
     values: list[Floats] = field(default_factory=list)
+    examples: dict[int, str] = field(default_factory=dict)  # some of its lines, by their numbers
+    unreadable: int = 0  # numbers such as 1.2.3
 
 
 @dataclass
@@ -47,9 +49,7 @@ class Scan:
     batches: list[tuple[Kind, Ints, dict[str, Floats]]] = field(default_factory=list)  # lines, and their counters
     series: dict[tuple[str, Kind], Series] = field(default_factory=dict)
     labels: dict[Kind, str] = field(default_factory=dict)
-    first_value_line: float = math.inf  # of those with a counter
     assumed_year: bool = False
-    unreadable: int = 0  # numbers such as 1.2.3
     has_too_many: bool = False
     _layouts: dict[object, Layout | None] = field(default_factory=dict)
 
@@ -101,20 +101,20 @@ class Scan:
             counters["time"] = self._times(texts, layout.zone)
         self.batches.append((layout.kind, numbers, counters))
         self.labels.setdefault(layout.kind, layout.label)
-        if layout.kind.counter or layout.kind.has_epoch:
-            self.first_value_line = min(self.first_value_line, numbers[0] if layout.values else math.inf)
         for name, place, factor, unit in layout.values:
             if (name, layout.kind) not in self.series and len(self.series) >= _MOST_SERIES:
                 self.has_too_many = True
                 continue
-            series = self.series.setdefault((name, layout.kind), Series(example.strip(), unit))
+            series = self.series.setdefault((name, layout.kind), Series(unit))
+            if len(series.examples) < _MOST_EXAMPLES:
+                series.examples[int(numbers[0])] = example
             if place is None:
                 lines, values = numbers, np.full(len(numbers), factor)
             else:
                 values = _floats(cells[place::width]) * (factor * (_SCALES.get(unit, 1) / _SCALES.get(series.unit, 1)))
                 lines = numbers
                 if (unreadable := np.isnan(values)).any():
-                    self.unreadable += int(unreadable.sum())
+                    series.unreadable += int(unreadable.sum())
                     lines, values = numbers[~unreadable], values[~unreadable]
             series.lines.append(lines)
             series.values.append(values)

@@ -1,7 +1,7 @@
 """Decides which of the named numbers in a text are curves, and whether the text is a training's output at all."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,11 +28,17 @@ class Printed:
     kind: Kind
     lines: Ints
     values: Floats
-    example: str
+    examples: dict[int, str]
+    unreadable: int
 
     def only(self, kept: np.ndarray) -> "Printed":
         """The same with some of its values."""
-        return Printed(self.name, self.kind, self.lines[kept], self.values[kept], self.example)
+        return replace(self, lines=self.lines[kept], values=self.values[kept])
+
+    def example(self) -> str:
+        """One of its lines, if possible one whose value is still among them."""
+        numbers = np.array(sorted(self.examples))
+        return self.examples[int(numbers[np.argmax(np.isin(numbers, self.lines))])].strip()
 
 
 def select(scan: Scan) -> list[Printed]:
@@ -42,15 +48,16 @@ def select(scan: Scan) -> list[Printed]:
         series = scan.series.pop((name, kind))
         lines = np.concatenate(series.lines)
         order = np.argsort(lines, kind="stable")
-        one = Printed(name, kind, lines[order], np.concatenate(series.values)[order], series.example)
-        if not _is_counted(kind) and not kind.evaluates and scan.first_value_line < np.inf:
-            one = one.only(one.lines > scan.first_value_line)
-        if len(one.lines):
-            found.append(one)
+        values = np.concatenate(series.values)[order]
+        found.append(Printed(name, kind, lines[order], values, series.examples, series.unreadable))
+    counted = (one for one in found if _is_counted(one.kind) and len(one.lines) > 1 and meaning(one.name).is_quality)
+    start = min((int(one.lines[0]) for one in counted), default=-1)
     # Values are kept for the company that they are printed in.
     telling = np.zeros(scan.line_count + 1, bool)
     for one in found:
-        if _tells_of_training(one, scan.first_value_line):
+        is_a_result = _is_counted(one.kind) or (one.kind.evaluates and one.lines[-1:].sum() > start)
+        one = one if is_a_result else one.only(one.lines > start)
+        if len(one.lines) and _tells_of_training(one, start):
             telling[one.lines] = True
     kept = (one.only(telling[one.lines]) for one in found)
     return [one for one in kept if len(one.lines)]
@@ -60,12 +67,13 @@ def _is_counted(kind: Kind) -> bool:
     return bool(kind.counter) or kind.has_epoch
 
 
-def _tells_of_training(one: Printed, first_value_line: float) -> bool:
+def _tells_of_training(one: Printed, start: int) -> bool:
+    """`start` is the line at which the counted values begin, or -1."""
     about, is_repeated = meaning(one.name), len(one.lines) >= _LEAST_LINES
     if about.is_quality:
         if _is_counted(one.kind):
-            return True
-        is_result = one.kind.evaluates or one.lines[0] > first_value_line
+            return is_repeated or one.lines[-1] >= start or _is_of_learning(one.name)
+        is_result = one.kind.evaluates or start >= 0
         return (_is_of_learning(one.name) and (is_result or len(one.lines) > 1)) or one.kind.evaluates
     is_known = about.direction or not _OF_TRAINING.isdisjoint(words_of(one.name))
     return is_repeated and _is_counted(one.kind) and bool(is_known)

@@ -20,6 +20,8 @@ _WORDS = {"true": True, "false": False, "null": None}
 
 def settings_in(lines: list[str]) -> dict[str, Any]:
     """A block counts only if it names something that a training has, since jobs also print their machine's facts."""
+    if any(line.startswith(("def ", "import ")) for line in lines):  # a script that prints itself
+        return {}
     found: dict[str, Any] = {}
     block: dict[str, Any] = {}
     parents: list[tuple[int, str]] = []

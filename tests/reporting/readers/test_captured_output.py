@@ -1,0 +1,84 @@
+"""What printed output adds to a run that was recorded: by `record-run`, or by a collector in a scheduler's job."""
+
+import subprocess
+import sys
+
+import pytest
+
+from collectors import Run
+from reporting import compare, load_run, load_runs
+from reporting.analysis.learning import judged_metric
+
+from ...helpers import ROOT, values
+from .console_shapes import HELD_OUT, LOSSES, STEPS, thrice
+
+PRINTED = thrice("step {s}: loss {loss}, val loss {val}")
+LOGGING = """
+from collectors import Run
+with Run(sys.argv[1]) as run:
+    for step, loss in [(10, 2.5), (20, 1.5), (30, 0.5)]:
+        run.log({"loss": loss}, step=step)
+"""
+
+
+def record(folder, script):
+    recorder = [sys.executable, "-c", "import sys; from collectors.cli import main; sys.exit(main())"]
+    command = [sys.executable, "-c", f"import sys\n{script}", str(folder)]
+    subprocess.run([*recorder, str(folder), "--", *command], cwd=ROOT, capture_output=True, timeout=120, check=False)
+
+
+def log(folder, shift=0.0):
+    with Run(folder, params={"shift": shift}) as run:
+        for step, loss in zip(STEPS, LOSSES, strict=True):
+            run.log({"loss": loss + shift + 0.001}, step=step)
+
+
+def test_curves_land_in_their_attempts_and_the_exit_code_gives_the_status(tmp_path):
+    record(tmp_path, "sys.exit('no data')")
+    record(tmp_path, f"print({PRINTED!r} + 'Killed')")
+    record(tmp_path, "print('nothing to do')")
+    run = load_run(tmp_path)
+    assert (values(run, "val loss"), values(run, "loss", "attempt")) == (HELD_OUT, [1, 1, 1])
+    assert [worker.status for worker in run.workers] == ["failed", "finished", "finished"]
+    assert not run.warnings
+
+
+def test_a_printed_name_that_clashes_is_set_apart(tmp_path):
+    record(tmp_path, f"{LOGGING}print({PRINTED!r})")
+    run = load_run(tmp_path)
+    assert set(run.printed) == {"printed/loss", "val loss"}
+    assert values(run, "printed/loss") == values(run, "loss") == LOSSES
+
+
+def test_output_with_no_curves_changes_nothing(tmp_path):
+    record(tmp_path, f"{LOGGING}print('step 1 of 2: done')")
+    run = load_run(tmp_path)
+    assert (set(run.traces), run.source, run.warnings) == ({"loss"}, "", [])
+
+
+def test_each_ranks_file_gives_its_own_values(tmp_path):
+    record(tmp_path, f"print({PRINTED!r})")
+    opening = (tmp_path / "output.log").read_text().splitlines()[0]
+    (tmp_path / "output.rank1.log").write_text(f"{opening}\n" + thrice("step {s}: loss {val}"))
+    traces = load_run(tmp_path).traces["loss"]
+    assert [(trace.rank, trace.value.tolist()) for trace in traces] == [(0, LOSSES), (1, HELD_OUT)]
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_jobs_output_in_a_run_folder_leaves_the_run_as_it_was(count, tmp_path):
+    log(tmp_path)
+    for job in range(count):
+        (tmp_path / f"slurm-{job}.out").write_text("a: 1\nlr: 2\nc: 3\n" + thrice("step {s}: loss {loss}") + "Killed\n")
+    (run,) = load_runs(tmp_path)
+    assert (set(run.traces), run.status, run.params) == ({"loss"}, "finished", {"shift": 0.0})
+
+
+def test_a_sweep_compares_as_it_did(tmp_path):
+    for name, shift in [("a", 1.0), ("b", 0.0)]:
+        log(tmp_path / name, shift)
+    before = compare(load_runs(tmp_path))
+    for place in ("slurm-1.out", "slurm-2.out", "a/slurm-1.out"):
+        (tmp_path / place).write_text(PRINTED)
+    runs = load_runs(tmp_path)
+    assert [judged_metric(run) for run in runs] == ["loss", "loss"]
+    assert compare(runs)[before.columns].equals(before)
