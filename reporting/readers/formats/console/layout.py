@@ -14,12 +14,13 @@ from .lines import LOGGER, NAMED_RANK, RANK, TIMESTAMP
 NUMBER = re.compile(r"\.?\d+(?:[.,:]\d+)*(?:[eE][-+]?\d+)?", re.ASCII)
 _GAP = "\0"  # stands where something has been understood, so that places in the line stay as they are
 _EVALUATION = r"val|valid|validation|validating|validate|eval|evaluation|evaluating|dev|test|testing"
-_LABEL = re.compile(rf"(?<![a-z_/-])(?:({_EVALUATION})|train|training)(?:_data|_set|_metrics|_results?)?(?![a-z_/-])", re.IGNORECASE)
+_LABEL = re.compile(rf"(?<![a-z_/-])(?:({_EVALUATION})|train|training)(?:_data|_set|_metrics)?(?![a-z_/-])", re.I)
 _N = r"(\d+(?:,\d{3})*)(?![\d.]\d|\d)"
 _OF = rf"(?:\s*(?:/|of)\s*{_N})?"
 _LINK = r"""(?:\(\w+\))?['"]?[\s:=#\[(]*['"]?"""
-_NO_COUNTER = r"(?<![\w/@-])(?<!per )(?<!best )(?<!max )(?<!total )(?<!num )"
-    r"(?<!warmup )(?<!ms )(?<!skipped )(?<!nan )(?<!ber of )"
+_NO_COUNTER = r"(?<![\w/@-])" + "".join(
+    f"(?<!{word} )" for word in ("per", "best", "max", "total", "num", "warmup", "ms", "skipped", "nan", "number of")
+)
 _EPOCH = re.compile(rf"{_NO_COUNTER}(?:train[/_])?(?:epoch|ep){_LINK}(\d+(?:\.\d+)?(?:e-\d+)?){_OF}\]?", re.I)
 _BARE_EPOCH = re.compile(r"(?<=Train: )\[?\s*(\d+)(?:/(\d+))?\]?(?=\s*\[)|\[\s*(\d+)(?:/(\d+)\](?=\s*\[)|,(?= +\d+\]))")
 # In the order of trust: where a line has two, the first counts the whole training.
