@@ -29,11 +29,8 @@ def find_settings(sources: list[Source], root: Path) -> None:
     runs_in = Counter(folders)
     runs_under = Counter(above for folder in folders for above in (folder, *folder.parents[:_HYDRA_WITHIN]))
     for source, folder in zip(sources, folders, strict=True):
-        if (
-            source.key
-            or source.stands_alone
-            or (store.is_store(source) and all(map(console.is_console, source.joined)))
-        ):  # these record their own
+        is_only_ours = store.is_store(source) and not source.joined
+        if source.key or source.stands_alone or is_only_ours:  # these record their own
             continue
         stems = dict.fromkeys(file.stem.lower() for file in source.all_files if file.parent == folder)
         own = [file for stem in stems for file in by_owner(folder).get(stem, ())]
@@ -70,6 +67,9 @@ def _by_owner(folder: Path) -> dict[str, list[Path]]:
 
 def add_settings(run: RunData, source: Source) -> None:
     """Adds the files' parameters. Where one has another value already, the file's goes under the file's name."""
+    is_only_printed = store.is_store(source) and all(map(console.is_console, source.joined))
+    if not source.settings or (is_only_printed and run.params.keys() - {"num_replicas"}):
+        return  # wrapping a script that gives its own parameters in `record-run` must not change them
     folder = source.path if source.path.is_dir() else source.path.parent
     for file in source.settings:
         if any(file.name in warning for warning in run.warnings):  # the log's reader has tried it

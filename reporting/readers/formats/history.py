@@ -18,6 +18,7 @@ from . import table
 
 LOOKS_FOR = "Keras's history as JSON or CSV"
 _LOSS = re.compile(r'loss(es)?"\s*[:,\]}]', re.IGNORECASE)
+_LOSS_COLUMN = re.compile(r'loss[" ]*([,;|\t]|$)', re.IGNORECASE | re.MULTILINE)
 _LIST_OF_LOSSES = re.compile(r'loss(es)?"\s*:\s*(\[|\{\s*"[01]"\s*:)\s*[-\d]', re.IGNORECASE)
 _SMALL, _LARGEST = 2**16, 50 * 2**20  # bytes; a file is parsed to see what it is only where that is cheap or likely
 _INDEXES = ("", "index", "unnamed:_0")
@@ -33,8 +34,8 @@ def find(listing: Listing) -> list[Source]:
 def _is_history(listing: Listing, file: Path) -> bool:
     head, is_named = listing.head(file), listing.asked_for or "hist" in file.name.lower()
     if not head.lstrip().startswith(("{", "[")):
-        header = find_header(head[:8000], _is_header) if "loss" in head[:2000].lower() else None
-        if header is None or table.is_table(listing, file):
+        header = find_header(head[:8000], _is_header) if _LOSS_COLUMN.search(head[:2000]) else None
+        if header is None or counter_in(header.names):
             return False
         return _names_a_history(header.names, is_named) and bool(re.search(r"\n.*\d", head))
     if not is_named and not _LOSS.search(head):

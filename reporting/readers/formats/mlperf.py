@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -23,6 +23,9 @@ _EVENT = re.compile(r':::MLLOG\s+\{.{0,200}"time_ms"\s*:\s*\d')
 _RESULT = re.compile(r"result_\d+\.txt")
 _PROLOGUE_BYTES = 2**22  # a submitted result may list its containers and mounts at length before the first event
 _COUNTERS = ("epoch_num", "step_num", "samples_count", "step")
+_SETTINGS = ("seed", "train_samples", "eval_samples")  # even where they differ by rank, or name an epoch
+# The rules call most benchmarks' quality `eval_accuracy`, also where lower is better.
+_REALLY = {"gpt3": "loss", "llama": "loss", "flux": "loss", "rnnt": "wer"}
 _MOST_EPOCHS = 20_000  # past this, `epoch_num` counts samples or tokens, as the rules have it for language models
 
 
@@ -33,6 +36,7 @@ class _Event:
     time: float
     value: Any
     metadata: dict[str, Any]
+    measured: dict[str, float] = field(default_factory=dict)  # empty for a setting
 
 
 def find(listing: Listing) -> list[Source]:
@@ -53,10 +57,11 @@ def read(source: Source) -> RunData:
     path = source.files[0]
     run = RunData(path.name, source=path.name)
     events = _events(path, run.warnings)
+    _find_measurements(events)
     counter = _counter(events)
     settings: dict[str, dict[str, Any]] = {}
     for event in events:
-        if event.kind == "POINT_IN_TIME" and event.value is not None and not _measured(event):
+        if event.kind == "POINT_IN_TIME" and event.value is not None and not event.measured:
             settings.setdefault(event.key, {})[repr(event.value)] = event.value  # ranks may each log their own seed
     params = {key: [*found.values()] if len(found) > 1 else found.popitem()[1] for key, found in settings.items()}
     run.params = as_params(params, path, run.warnings)
@@ -67,6 +72,10 @@ def read(source: Source) -> RunData:
         run.workers.append(_worker(own, attempt))
     if not run.traces and not run.params:
         raise NothingToRead(f"{path} holds no values" + (f": {run.warnings[0]}" if run.warnings else ""))
+    benchmark = str(run.params.get("submission_benchmark"))
+    for name, quantity in _REALLY.items():
+        if benchmark.startswith(name) and "eval_accuracy" in run.traces:
+            run.traces[f"eval_accuracy ({quantity})"] = run.traces.pop("eval_accuracy")
     if in_epochs:
         run.first_epoch = 1 if min(counts, default=0) > 0 else first_epoch(np.array(counts, float))
     elif counts:
@@ -93,24 +102,35 @@ def _events(path: Path, warnings: list[str]) -> list[_Event]:
     return events
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return type(value) is float or (type(value) is int and abs(value) < 2**62)
 
 
-def _measured(event: _Event) -> dict[str, float]:
-    """The event's numbers, if it says where in the training it was or is named like a score. Others are settings."""
-    is_score = meaning(event.key).is_quality and event.key.startswith(("eval_", "train_"))
-    if event.kind != "POINT_IN_TIME" or not (is_score or any(name in event.metadata for name in _COUNTERS)):
-        return {}
-    if type(event.value) is not dict:
-        return {event.key: event.value} if _is_number(event.value) else {}
-    prefix = "" if event.key == "tracked_stats" else f"{event.key}/"
-    return {prefix + name: one for name, one in event.value.items() if _is_number(one) and name not in _COUNTERS}
+def _find_measurements(events: list[_Event]) -> None:
+    """A number is measured if it says where in the training it was, is named like a score, or keeps changing."""
+    points = [event for event in events if event.kind == "POINT_IN_TIME"]
+    values = defaultdict(set)
+    for event in points:
+        values[event.key].add(repr(event.value))
+    for event in points:
+        is_score = meaning(event.key).is_quality and event.key.startswith(("eval_", "train_"))
+        is_placed = any(name in event.metadata for name in _COUNTERS)
+        if event.key in _SETTINGS or not (is_score or is_placed or len(values[event.key]) > 2):
+            continue
+        named = event.value if type(event.value) is dict else {}
+        event.measured = {
+            name if event.key == "tracked_stats" and name not in values else f"{event.key}/{name}": one
+            for name, one in named.items()
+            if name not in _COUNTERS
+        }
+        event.measured = {
+            name: one for name, one in (event.measured or {event.key: event.value}).items() if _is_number(one)
+        }
 
 
 def _counter(events: list[_Event]) -> str:
     """What the evaluations are counted by, or else the other values."""
-    measured = [event for event in events if _measured(event)]
+    measured = [event for event in events if event.measured]
     scores = [event for event in measured if event.key.startswith("eval_")] or measured
     used = Counter(name for event in scores for name in _COUNTERS if _is_number(event.metadata.get(name)))
     return max(_COUNTERS, key=used.__getitem__)
@@ -124,32 +144,39 @@ def _attempts(events: list[_Event]) -> list[list[_Event]]:
         if event.key in ("init_start", "run_start") and has_run:
             attempts.append([])
             has_run = False
-        has_run = has_run or event.key == "run_stop" or (event.key.startswith("eval_") and bool(_measured(event)))
+        has_run = has_run or event.key == "run_stop" or (event.key.startswith("eval_") and bool(event.measured))
         attempts[-1].append(event)
     return attempts
 
 
 def _add_values(run: RunData, events: list[_Event], attempt: int, counter: str, in_epochs: bool) -> None:
     """An event without the counter lies where the last one with it did. What several ranks repeat counts once."""
-    found: dict[str, dict[tuple[Any, ...], tuple[float, float, float]]] = {}
+    found: dict[str, dict[tuple[Any, ...], tuple[float, ...]]] = {}
     count, began = 0.0, dict[str, float]()
     for event in events:
         if _is_number(own := event.metadata.get(counter)) and abs(own) < 2**62:
             count = own
-        values, interval = _measured(event), event.key.rpartition("_")[0]
+        steps = (event.metadata.get(name) for name in ("step_num", "step") if counter not in event.metadata)
+        own_step = next((step for step in steps if type(step) is int and _is_number(step)), math.nan)
+        values, interval = event.measured, event.key.rpartition("_")[0]
         if event.kind == "INTERVAL_START":
             began.setdefault(interval, event.time)
         elif event.kind == "INTERVAL_END" and interval in began and interval != "run":
             values = {f"{interval}_seconds": round(event.time - began.pop(interval), 3)}
-        place = [repr(event.metadata[name]) for name in _COUNTERS if name in event.metadata] or [event.time]
+        place = [repr(event.metadata[name]) for name in _COUNTERS if name in event.metadata] or [repr(event.time)]
         for name, value in values.items():
-            found.setdefault(name, {}).setdefault((*place, repr(value)), (count, event.time, value))
+            found.setdefault(name, {}).setdefault((*place, repr(value)), (count, own_step, event.time, value))
     for name, points in found.items():
-        counts, time, value = np.array(list(points.values()), float).T.copy()
+        counts, own_steps, time, value = np.array(list(points.values()), float).T.copy()
         step, none = counts.astype(np.int64), unknown(len(counts))
-        trace = (
-            Trace(step, time, value, counts, none, per="epoch") if in_epochs else Trace(step, time, value, none, step)
-        )
+        if not in_epochs:
+            if 0.9 * count <= own_steps[-1] <= 1.1 * count and np.isfinite(own_steps).all():  # the same unit, but finer
+                step = own_steps.astype(np.int64)
+            trace = Trace(step, time, value, none, step)
+        elif np.isfinite(own_steps).all() and (np.diff(own_steps) >= 0).all() and len(set(counts)) < len(counts):
+            trace = Trace(own_steps.astype(np.int64), time, value, counts, own_steps)  # several values an epoch
+        else:
+            trace = Trace(step, time, value, counts, none, per="epoch")
         trace.attempt = attempt
         if name in ("init_seconds", "staging_seconds"):
             trace.per = "call"

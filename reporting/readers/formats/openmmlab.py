@@ -29,8 +29,6 @@ def find(listing: Listing) -> list[Source]:
         # These hold the same values again.
         files = [file for file in files if not _STARTED_AT.fullmatch(file.name)]
         listing.claim(lambda file: tensorboard.is_event_file(listing, file))
-    elif len(files) > 1:  # each has its printed twin, which would be a run of its own
-        listing.claim(lambda file: file.suffix == ".log" and file.with_suffix(".log.json") in files)
     return [Source(__name__, listing.folder if files == [scalars] else file, [file]) for file in files]
 
 

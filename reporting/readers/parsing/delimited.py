@@ -51,7 +51,8 @@ def find_header(text: str, is_header: IsHeader) -> Header | None:
     """The last line that reads as a header before the rows begin. Titles and comments may stand above it."""
     found = None
     for number, line in enumerate(text[:200_000].split("\n")[:_HEADER_WITHIN]):
-        splits = [(_names(_split(line.lstrip("# "), delimiter)), delimiter) for delimiter in _DELIMITERS]
+        delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in line] or [","]
+        splits = [(_names(_split(line.lstrip("# "), delimiter)), delimiter) for delimiter in delimiters]
         headers = [(names, delimiter) for names, delimiter in splits if is_header(names)]
         if headers:
             names, delimiter = max(headers, key=lambda one: len(one[0]))

@@ -84,3 +84,13 @@ def test_scalars_of_every_type(folder):
     wanted |= {"bfloat16": -2.5, "left out": 0}
     assert {tag: values(run, tag) for tag in run.traces} == {tag: [number] * 20 for tag, number in wanted.items()}
     assert "'complex'" in run.warnings[0] and "'pair'" in run.warnings[0]
+
+
+def test_add_scalars_under_lightning_joins_its_version(folder):
+    with SummaryWriter(folder) as writer:
+        for step in range(3):
+            writer.add_scalar("lr", 0.5, step)
+            writer.add_scalars("loss", {"train": 3 - step, "val": 4 - step}, step)
+    (folder / "hparams.yaml").write_text("depth: 2")
+    (run,) = load_runs(folder)
+    assert (set(run.traces), run.params, len(run.attempts)) == ({"lr", "loss/train", "loss/val"}, {"depth": 2}, 1)

@@ -6,6 +6,7 @@ import pandas
 import pytest
 
 from reporting import load_run, load_runs
+from reporting.analysis.learning import judged_metric, score
 from tests.fuzz import other_logs as logs
 from tests.fuzz.seeds import T0, json_lines
 from tests.fuzz.targets import write
@@ -35,6 +36,25 @@ def test_mlperf_runs_that_missed_the_target_started_again_or_were_cut(tmp_path):
     run = read(tmp_path, {"a.log": logs.mlperf_log(logs.mlperf_events("aborted") + logs.mlperf_events())[:-40]})
     assert (values(run, "eval_accuracy", "attempt"), run.status) == ([0, 0, 0, 1, 1, 1], "unknown")
     assert "half-written" in run.warnings[0]
+
+
+def test_mlperf_tells_settings_from_measurements_and_keeps_their_own_steps(tmp_path):
+    events = logs.mlperf_events()
+    more = [("eval_samples", 9, {"epoch_num": 0}), *(("seed", rank, {}) for rank in range(3))]
+    later = [("speed", step, {}) for step in range(3)]
+    later += [("tracked_stats", {"loss": 1 / step}, {"step": step}) for step in (10, 20, 30)]
+    early, late = ([events[0] | {"key": a, "value": b, "metadata": c} for a, b, c in one] for one in (more, later))
+    run = read(tmp_path, {"a.log": logs.mlperf_log(early + events[:3] + late + events[3:])})
+    assert (run.params, len(run.attempts)) == ({"eval_samples": 9, "seed": [0, 1, 2], "global_batch_size": 64}, 1)
+    assert (values(run, "speed"), values(run, "loss", "step")) == ([0, 1, 2], [10, 20, 30])
+
+
+@pytest.mark.parametrize(("benchmark", "direction"), [("bert", "max"), ("llama2_70b_lora", "min"), ("rnnt", "min")])
+def test_mlperfs_accuracy_may_be_a_loss(tmp_path, benchmark, direction):
+    events = logs.mlperf_events()
+    events.insert(0, events[0] | {"key": "submission_benchmark", "value": benchmark})
+    run = read(tmp_path, {"a.log": logs.mlperf_log(events)})
+    assert judged_metric(run).startswith("eval_accuracy") and score(run, judged_metric(run)).direction == direction
 
 
 @pytest.mark.parametrize("counter", ["epoch_num", "samples_count"])
