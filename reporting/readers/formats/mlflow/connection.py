@@ -15,10 +15,10 @@ _WAIT_SECONDS = 10  # for a writer's lock
 
 
 @contextmanager
-def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection whose errors become a `ReportError` that names the file."""
+def read_only(path: Path, copied: bool = False) -> Iterator[sqlite3.Connection]:
+    """A connection whose errors become a `ReportError` that names the file. A `copied` database may be changed."""
     try:
-        with closing(_connect(path.resolve())) as connection:
+        with closing(_connect_to_copy(path.resolve()) if copied else _connect(path.resolve())) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             yield connection
     except (sqlite3.Error, UnicodeDecodeError) as error:  # the second, where SQLite's message quotes damaged text
@@ -28,7 +28,7 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
 def _connect(path: Path) -> sqlite3.Connection:
     with open(path, "rb") as stream:
         uses_wal = stream.read(19)[18:] == _WAL_MODE
-    wal, index, journal = (Path(f"{path}-{ending}") for ending in ("wal", "shm", "journal"))
+    wal, index = Path(f"{path}-wal"), Path(f"{path}-shm")
     if uses_wal and not wal.exists():  # nobody has it open, and even `mode=ro` would make the other two files
         return _open(path, "immutable=1")
     if not uses_wal or index.exists():
@@ -38,10 +38,14 @@ def _connect(path: Path) -> sqlite3.Connection:
             return connection
         except sqlite3.Error as error:
             connection.close()
-            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+            if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
                 raise
     # A writer was killed, or the files were copied while it ran. Recovery writes, so it is done on a copy.
-    files = [file for file in (path, wal, journal) if file.exists()]
+    return _connect_to_copy(path)
+
+
+def _connect_to_copy(path: Path) -> sqlite3.Connection:
+    files = [file for ending in ("", "-wal", "-journal") if (file := Path(f"{path}{ending}")).exists()]
     copy = _copy_of(*((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files))
     return _open(Path(copy.name, path.name), "mode=rw")
 

@@ -4,6 +4,8 @@ import math
 import sqlite3
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +64,7 @@ def read(source: Source) -> RunData:
     """Reads one run."""
     file, key = source.files[0], (source.key,)
     run = RunData("", source=f"MLflow's {file.name}")
-    with read_only(file) as database:
+    with _indexed(file) as database:
         wanted = "runs.name, status, start_time, end_time, artifact_uri, experiment_id, experiments.name"
         row = database.execute(f"SELECT {wanted} {_RUNS} WHERE run_uuid = ?", key).fetchone()
         if row is None:
@@ -89,6 +91,19 @@ def read(source: Source) -> RunData:
     if "://" in str(artifacts) and not str(artifacts).startswith("file:"):
         run.warnings.append(f"any artifacts of this run are at {str(artifacts)[:200]}, and are not read")
     return fill(run, record)
+
+
+@contextmanager
+def _indexed(file: Path) -> Iterator[sqlite3.Connection]:
+    """Old releases indexed nothing by run, so each run would scan them all. A copy gets the indexes."""
+    with read_only(file) as database:
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'index_metrics_run_uuid'").fetchone():
+            yield database
+            return
+    with read_only(file, copied=True) as database:
+        for table in ("metrics", "params", "tags"):
+            database.execute(f"CREATE INDEX IF NOT EXISTS index_{table}_run_uuid ON {table} (run_uuid)")
+        yield database
 
 
 def _texts(database: sqlite3.Connection, table: str, run_id: str) -> dict[str, str]:

@@ -45,11 +45,15 @@ def _set_aside(listing: Listing) -> None:
     listing.set_aside += only_artifacts + deleted
     if deleted:
         listing.notes.append(f"{listing.folder}: left out {units.count(len(deleted), 'run')} deleted in MLflow")
-    if only_artifacts and not (listing.folder.absolute().parent.parent / "mlflow.db").exists():
+    if only_artifacts and not _has_database(listing.folder.absolute().parent.parent):
         listing.notes.append(
             f"{listing.folder} holds only the artifacts of {units.count(len(only_artifacts), 'MLflow run')}; "
             "the values are in MLflow's database"
         )
+
+
+def _has_database(folder: Path) -> bool:
+    return any(file for pattern in ("*.db", "*.sqlite*") for file in folder.glob(pattern))
 
 
 def read(source: Source) -> RunData:
