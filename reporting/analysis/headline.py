@@ -44,7 +44,7 @@ def loss_first_choice(run: RunData) -> str | None:
     """The validation loss, failing that another validation metric, and failing that the training loss."""
 
     def compute() -> str | None:
-        names = candidates(run)
+        names = _eligible(run)
         names = [name for name in names if not terms_of(name) & vocabulary.COSTS]
         settled = {name for name in names if meaning(name).is_quality and terms_of(name) & vocabulary.SETTLED}
         others = [name for name in names if name not in settled]
@@ -61,6 +61,11 @@ def loss_first_choice(run: RunData) -> str | None:
         return min(pairs, key=order).scored[0] if pairs else None
 
     return run.memo("loss first choice", compute)
+
+
+def _eligible(run: RunData) -> list[str]:
+    """A job's output that happens to lie in one run's folder must not change how that run is judged."""
+    return [name for name in candidates(run) if name not in run.printed_extras]
 
 
 def standing(run: RunData, name: str) -> Standing:
@@ -91,7 +96,7 @@ def standing(run: RunData, name: str) -> Standing:
 def _best_standing(run: RunData) -> str | None:
     pairs = main_pairs(run)
     if all(_count(run, name) == 1 for pair in pairs for name in pair.names):  # a fit with no curves, and its test
-        tested = [name for name in candidates(run) if meaning(name).split == "test" and meaning(name).is_quality]
+        tested = [name for name in _eligible(run) if meaning(name).split == "test" and meaning(name).is_quality]
         pairs = [*pairs, *(Pair(meaning(name).quantity, val=name) for name in tested)]
     crowd = in_crowds([pair.quantity for pair in pairs])
 
@@ -136,7 +141,7 @@ def _is_part_of_loss(run: RunData, name: str) -> bool:
 
     def losses() -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        for other in (without_set(run, one) for one in candidates(run)):
+        for other in (without_set(run, one) for one in _eligible(run)):
             if meaning(other).is_loss and terms_of(other) & _LOSS_WORDS and not terms_of(other) & vocabulary.EXTREMES:
                 found.setdefault(meaning(other).split, set()).add(meaning(other).quantity)
         return found
@@ -156,7 +161,7 @@ def _is_of_whole_epochs(run: RunData, name: str) -> bool:
 
 def _is_logged_with_validation(run: RunData, name: str) -> bool:
     """fastai's `accuracy` stands beside `train_loss` and `valid_loss`, and is measured with the second."""
-    loss = main_pairs(run)[0]
+    loss = next(iter(main_pairs(run)), Pair(""))
     if not (loss.train and loss.val) or _count(run, name) != _count(run, loss.val):
         return False
     return _says_training(loss.train) or _count(run, loss.train) > _count(run, name)

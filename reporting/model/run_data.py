@@ -71,6 +71,7 @@ class RunData:
     source: str = ""
     source_is_text: bool = False  # all of it was read from printed output
     printed: dict[str, str] = field(default_factory=dict)  # each metric that was read from text, and one of its lines
+    printed_extras: set[str] = field(default_factory=set)  # those of them that must not displace a recorded headline
     printed_notes: list[str] = field(default_factory=list)  # what reading that text had to assume
     path: Path | None = None
     location: str = ""  # the path as a report shows it: masked, and relative to what was asked for

@@ -27,6 +27,9 @@ def add_text(run: RunData, text: RunData) -> None:
     attempts, known = _attempts(run, text), dict(run.traces)
     is_captured = any(any(worker.ids) for worker in text.workers)
     by_lower_case = {name.lower() for name in known if name not in run.printed}
+    has_measure = any(meaning(name).is_quality for name in known if name not in run.printed)
+    if text.first_epoch and _counts_epochs_from_zero(run):
+        _count_epochs_from_zero(text)
     left_out = []
     for name, traces in text.traces.items():
         clashes = own_name(name.lower(), by_lower_case)
@@ -38,9 +41,24 @@ def add_text(run: RunData, text: RunData) -> None:
             left_out.append(name)
             continue
         run.traces[own], run.printed[own] = _placed(traces, attempts), text.printed[name]
+        if has_measure and not is_captured:
+            run.printed_extras.add(own)
         run.printed_notes += [note for note in text.printed_notes if note not in run.printed_notes]
     if left_out and not run.printed.keys().isdisjoint(left_out):
         run.warnings.append(f"{text.source}: left out {units.listing(left_out, 3)}, which a later log prints too")
+
+
+def _counts_epochs_from_zero(run: RunData) -> bool:
+    columns = [trace.epoch for traces in run.traces.values() for trace in traces]
+    columns += [worker.steps.epoch for worker in run.workers if worker.steps]
+    return not run.first_epoch and any(len(epochs) and epochs[0] == 0 for epochs in columns)
+
+
+def _count_epochs_from_zero(text: RunData) -> None:
+    """Keras prints `Epoch 1` for the one that it logs as 0, and both curves must share an axis."""
+    for trace in (trace for traces in text.traces.values() for trace in traces):
+        trace.epoch = np.maximum(np.ceil(trace.epoch) - 1, 0)
+        trace.step = trace.step - (trace.per == "epoch")
 
 
 def _add_ending(run: RunData, text: RunData) -> None:

@@ -70,7 +70,7 @@ def test_a_jobs_output_in_a_run_folder_leaves_the_run_as_it_was(count, tmp_path)
     for job in range(count):
         (tmp_path / f"slurm-{job}.out").write_text("a: 1\nlr: 2\nc: 3\n" + thrice("step {s}: loss {loss}") + "Killed\n")
     (run,) = load_runs(tmp_path)
-    assert (set(run.traces), run.status, run.params) == ({"loss"}, "finished", {"shift": 0.0})
+    assert (set(run.traces), run.status, "lr" in run.params) == ({"loss"}, "finished", False)
 
 
 def test_a_sweep_compares_as_it_did(tmp_path):

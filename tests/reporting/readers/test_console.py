@@ -225,3 +225,16 @@ def test_stray_output_beside_a_sweep_is_no_run_and_is_named(strays, tmp_path, ca
     assert [run.name for run in load_runs(tmp_path)] == ["a", "b", "c"]
     main([str(tmp_path)])
     assert "slurm-1.out" in "".join(capsys.readouterr())
+
+
+def test_printed_epochs_join_a_table_that_counts_them_from_zero(tmp_path):
+    (tmp_path / "log.csv").write_text("epoch,loss\n" + thrice("{z},{loss}"))
+    (tmp_path / "slurm-1.out").write_text(SHAPES["keras 3"][0])
+    run = load_run(tmp_path)
+    assert values(run, "val_loss", "step") == values(run, "loss", "step") == [0, 1, 2]
+
+
+def test_a_script_that_prints_itself_before_it_trains(read):
+    code = "import torch\ndef train(step=0, lr=0.1):\n    loss = 0.0\n    seed = 1\n    epochs = 2\n"
+    run = read(code + "".join(f"step:{step}/40 loss:{1 / step:.3f}\n" for step in range(1, 41)), "a1b2.txt")
+    assert (set(run.traces), len(values(run, "loss")), run.params) == ({"loss"}, 40, {})
