@@ -38,6 +38,10 @@ def test_a_clean_install_makes_a_report_from_any_directory(tmp_path, source):
 
     assert "finished" in printed
     assert "epoch/val_loss" in (tmp_path / "elsewhere" / "run" / "report.html").read_text()
+    (tmp_path / "elsewhere" / "keras.py").write_text("")
+    script = "import keras, sys; print('collectors.attach.keras' in sys.modules)"
+    attached = [scripts / "record-run", "--attach", "attached", "--", scripts / "python", "-c", script]
+    assert call(*attached, cwd=tmp_path / "elsewhere") == "True\n"
     installed = {line.split("==")[0] for line in call(scripts / "pip", "list", "--format=freeze").splitlines()}
     assert "runfolio" in installed
     assert not installed & {"torch", "keras"}

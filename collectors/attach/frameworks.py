@@ -11,8 +11,11 @@ _PARTS = {
     "pytorch_lightning.trainer.trainer": ".lightning",
     "transformers.trainer": ".transformers",
 }
+_attached: set[str] = set()
 
 
 def attach(module: ModuleType) -> None:
     """Wraps the places where training shows. Nothing is recorded until it does."""
-    importlib.import_module(_PARTS[module.__name__], __package__).attach(module)
+    if module.__name__ not in _attached:  # a module may be loaded again, and `record-run` may be nested
+        _attached.add(module.__name__)
+        importlib.import_module(_PARTS[module.__name__], __package__).attach(module)

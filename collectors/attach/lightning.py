@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from ..frameworks.guard import PARAMS, VALUES
+from ..frameworks.guard import PARAMS, START, VALUES
 from ..frameworks.patches import Patches
 from .shared import ATTACH, GUARD, TRAINERS, wrap
 
@@ -27,7 +27,9 @@ def _run(run: Callable[..., Any], trainer: Any, model: Any, *args: Any, **kwargs
         GUARD.run(PARAMS, _take_hyperparameters, logger, trainer, model)
         listener = functools.partial(_log_metrics, logger, trainer)
         GUARD.run(VALUES, lambda: patches.wrap(trainer._logger_connector, "log_metrics", VALUES, before=listener))
-        logger.log_graph(model)  # its cue that a call begins
+        # The logger's cue that a call begins. Until then Lightning is still changing the callbacks.
+        cue = functools.partial(logger.log_graph, model)
+        GUARD.run(START, lambda: patches.wrap(trainer.strategy, "setup_environment", START, after=cue))
         try:
             result = run(trainer, model, *args, **kwargs)
         except BaseException as error:

@@ -24,8 +24,9 @@ def script_variables() -> Iterator[tuple[str, Any]]:
         variables = frame.f_locals
         items = list(variables.items())
         # Before Python 3.13 this is a copy that stays on the frame, and would keep a deleted tensor alive.
-        if type(variables) is dict and frame.f_code.co_varnames and sys.getrefcount(variables) == 3:
-            variables.clear()
+        if type(variables) is dict and sys.getrefcount(variables) == 3:  # the script does not hold it as `locals()`
+            for name in frame.f_code.co_varnames:
+                variables.pop(name, None)
         yield from items
     for frame in frames:
         yield from list(frame.f_globals.items())

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -77,7 +78,8 @@ def test_a_plain_loop_with_a_teacher_an_average_and_validation(attached):
             teacher, model, criterion = build().eval().requires_grad_(False), build(), nn.CrossEntropyLoss()
             average = copy.deepcopy(model)
             optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
-            slow = DataLoader(data, 8, num_workers=1, collate_fn=lambda rows: time.sleep(0.02) or loader.collate_fn(rows))
+            collate = lambda rows: time.sleep(0.02) or loader.collate_fn(rows)
+            slow = DataLoader(data, 8, num_workers=1, collate_fn=collate)
             next(iter(loader))
             for epoch in range(3):
                 model.train()
@@ -199,6 +201,21 @@ def test_a_new_optimizer_goes_on_and_a_new_model_is_another_training(attached):
     assert len(run.workers) == 2
 
 
+def test_models_that_are_made_together_and_trained_in_turn_stay_apart(attached):
+    run, losses = attached("""
+        models = [build(), build()]
+        for model, optimizer in [(model, torch.optim.SGD(model.parameters(), lr=0.1)) for model in models]:
+            for inputs, labels in [*loader, *loader]:
+                optimizer.zero_grad()
+                (loss := cross_entropy(model(inputs), labels)).backward()
+                optimizer.step()
+                losses.append(loss.item())
+        tell()
+    """)
+    assert (values(run, "loss"), values(run, "loss", "step")) == (losses, 2 * list(range(12)))
+    assert "untrained_weights" not in kinds(run)
+
+
 def test_updates_by_hand_are_a_training_and_attribution_is_none(attached, folder):
     source = """
         model = build()
@@ -315,7 +332,8 @@ def test_torchrun_records_each_rank_and_not_its_agent(attached, folder):
 
 @pytest.mark.slow
 def test_a_spawned_rank_keeps_its_own_exception(attached):
-    start = "FAILS = True\nif __name__ == '__main__':\n    torch.multiprocessing.spawn(train, (f'file://{folder}.group',), 2)"
+    start = "FAILS = True\nif __name__ == '__main__':\n"
+    start += "    torch.multiprocessing.spawn(train, (f'file://{folder}.group',), 2)"
     run, _ = attached(DDP + start, code=1)
     assert (len(run.steps), run.status, run.first_failure.rank) == (12, "failed", 1)
     assert "KeyError" in run.first_failure.reason

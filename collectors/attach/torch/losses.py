@@ -10,6 +10,19 @@ _SCALE = "runfolio scale"
 _NODES_ABOVE_SCALING = 8  # as in `scaler.scale(loss) / batches`
 
 
+class UnseenStep:
+    """An optimizer's step inside compiled code, where a hook can only set a flag."""
+
+    was_taken = False
+
+    def note(self) -> None:
+        """The hook."""
+        self.was_taken = True
+
+
+UNSEEN_STEP = UnseenStep()
+
+
 class Losses:
     """Sums the losses between two updates, and gives them to `log(values, step)`. A step of None is the present one.
 
@@ -45,8 +58,20 @@ class Losses:
         elif name:
             self._first = name, self._sum, self.step
 
+    def take_pending(self) -> Any:
+        """Removes the sum that no update has used yet, and returns it or None."""
+        pending, self.is_pending = self._sum if self.is_pending else None, False
+        return pending
+
+    def catch_up(self) -> None:
+        """Logs the loss of an update that was made inside compiled code."""
+        if UNSEEN_STEP.was_taken:
+            UNSEEN_STEP.was_taken = False
+            self.on_update(step=self.step)
+
     def finish(self) -> None:
         """The training is over."""
+        self.catch_up()
         self._decide(are_separate=True)
 
     def _decide(self, are_separate: bool) -> None:

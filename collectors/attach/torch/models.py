@@ -29,7 +29,8 @@ def weights_of(optimizer: Any) -> list[Any]:
 
 def weights_below(loss: Any) -> list[Any]:
     """The parameters that a loss depends on, those nearest to it first."""
-    waiting, seen, found = deque([loss.grad_fn]), set(), []
+    losses = loss if isinstance(loss, list | tuple) else [loss]
+    waiting, seen, found = deque(getattr(one, "grad_fn", None) for one in losses), set(), []
     while waiting and len(seen) < _MOST_NODES:
         if (node := waiting.popleft()) is not None and node not in seen:
             seen.add(node)
@@ -54,6 +55,14 @@ def find_models(weights: list[Any], called: Any = None) -> list[Any]:
         if not (models and _is_loss(best)):
             models.append(best)
     return models or [Weights(weights)]
+
+
+def with_further(models: list[Any], weights: list[Any], called: Any) -> list[Any]:
+    """The models, and those that hold these weights of no model so far. One may hold an earlier one too."""
+    further = [one for one in find_models(weights, called) if not _is_loss(one)] if weights else []
+    further = [one for one in further if not isinstance(one, Weights)]
+    inside = {id(module) for one in further for module in one.modules()}
+    return [model for model in models if id(model) not in inside] + further
 
 
 def wrapped_since(models: list[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 import weakref
 from collections.abc import Callable
 from types import ModuleType
@@ -18,7 +19,7 @@ from ...probes.stacks import loaders as worker_stacks
 from ...recording.arguments import check_switch
 from ..shared import ATTACH, GUARD, TRAINERS, wrap
 from .loaders import Pass
-from .losses import Losses, mark_scaled, value_of
+from .losses import UNSEEN_STEP, Losses, mark_scaled, value_of
 from .search import Search
 
 _LOSS = "the loss"
@@ -41,7 +42,7 @@ class TorchProcess:
         self._scaler_classes: set[type] = set()
         self._inherited: list[Any] = []
         self._stepping: Any = None
-        self._closure_has_run = self._stepped_unseen = False
+        self._closure_has_run = False
 
     def install(self) -> None:
         """Wraps torch."""
@@ -52,7 +53,7 @@ class TorchProcess:
         wrap(torch, "save", self._save)
         self._wrap_backward()
         register_optimizer_step_pre_hook(unseen_by_compiler(self._before_step))
-        register_optimizer_step_post_hook(unseen_by_compiler(self._after_step, self._note_unseen_step))
+        register_optimizer_step_post_hook(unseen_by_compiler(self._after_step, UNSEEN_STEP.note))
         OWN_COLLECTORS.listeners.append(self._stand_back)
         TRAINERS.listeners.append(self._stand_back)
         os.register_at_fork(after_in_child=self._after_fork)
@@ -98,13 +99,10 @@ class TorchProcess:
     def _after_step(self, optimizer: Any, *_: Any) -> None:
         self._stepping, self._closure_has_run = None, False
         if training := self._search.training:
-            training.has_stepped = True
+            self._search.after_step(training)
             training.losses.on_update(optimizer)
         elif self._trainers_losses:
             self._trainers_losses.on_update()
-
-    def _note_unseen_step(self) -> None:
-        self._stepped_unseen = True
 
     # Modules
 
@@ -122,7 +120,7 @@ class TorchProcess:
                 return call(module, *args, **kwargs)
             self._watch_calls(False)  # so only the outermost module is seen, and the compiler never meets this
             try:
-                if torch.is_grad_enabled() and self._search.candidates:
+                if self._search.candidates:
                     GUARD.run(ATTACH, self._search.on_forward, module)
                 return call(module, *args, **kwargs)
             finally:
@@ -149,9 +147,8 @@ class TorchProcess:
         if torch._C._current_graph_task_id() != -1 or self._closure_has_run:
             return
         self._closure_has_run = self._stepping is not None
-        if self._stepped_unseen and (losses := self._losses):
-            self._stepped_unseen = False
-            losses.on_update(step=losses.step)
+        if UNSEEN_STEP.was_taken and (losses := self._losses):
+            losses.catch_up()
         if not TRAINERS.is_running:
             GUARD.run(ATTACH, self._search.on_backward, tensors)
         if losses := self._losses:
@@ -220,7 +217,8 @@ class TorchProcess:
                 training.loaders.after_wait(this)
 
     def _save(self, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if training := self._search.training:
+        training = self._search.training
+        if training and threading.get_ident() == training.loop.thread:  # saving in the background pauses nothing
             with training.hook.phase("checkpoint"):
                 return save(*args, **kwargs)
         return save(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,12 +11,13 @@ from ...frameworks.own_collectors import OWN_COLLECTORS
 from ...frameworks.torch.optimizers import OptimizerHooks, innermost
 from ..shared import GUARD, TRAINERS
 from .loaders import Pass
-from .models import Weights, find_models, weights_below, weights_of, wrapped_since
+from .models import Weights, find_models, weights_below, weights_of, with_further, wrapped_since
 
 if TYPE_CHECKING:
     from .training import FoundTraining
 
 _MOST_CHANGES = 50  # each searches all of Python's objects, and a script may make an optimizer in every step
+_LATEST_TURN = 10  # an optimizer whose first step comes later begins a training of its own, unless the other goes on
 _MOST_PASSES_BY_HAND = 64
 _COMPARED_ELEMENTS = 1024
 
@@ -28,6 +30,7 @@ class Search:
         self.passes: weakref.WeakKeyDictionary[Any, Pass] = weakref.WeakKeyDictionary()  # by their iterators
         self.candidates: list[weakref.ref[Any]] = []
         self.is_over = False
+        self._adopted: weakref.WeakSet[Any] = weakref.WeakSet()
         self._changes = self._passes_by_hand = 0
         self._sample: tuple[weakref.ref[Any], Any] | None = None
         self._had_optimizer = self._may_be_unwrapped = False
@@ -45,17 +48,19 @@ class Search:
             self.candidates.append(weakref.ref(optimizer))
 
     def on_forward(self, module: Any) -> None:
-        """An outermost module is about to run with gradients, while there are candidates."""
-        # A script that has imported a collector may still make it, after a trial pass.
-        if self.training or "collectors.run" not in sys.modules:
-            weights = {id(weight) for one in self._alive() for weight in weights_of(one)}
-            if any(id(weight) in weights for weight in module.parameters()):
-                self._adopt(self._alive(), module)
-                self._may_be_unwrapped = True
+        """An outermost module is about to run, while there are candidates."""
+        training = self.training
+        if training is None and "collectors.run" in sys.modules:  # the script may still make a collector, after a trial
+            return
+        # A GAN's generator may run without gradients for its critic's update.
+        counts = torch.is_grad_enabled() or (training is not None and not training.has_stepped)
+        if counts and (optimizers := self._candidates_for(module.parameters())):
+            self._adopt(optimizers, module)
+            self._may_be_unwrapped = True
 
     def on_backward(self, loss: Any) -> None:
         """A backward pass begins. This finds a model whose forward pass could not be seen."""
-        if self.candidates and (optimizers := self._alive()):
+        if self.candidates and (optimizers := self._candidates_for(weights_below(loss))):
             self._adopt(optimizers)
         elif self.training and self._may_be_unwrapped:  # the first pass may have been a trial of the bare model
             self._may_be_unwrapped = False
@@ -67,8 +72,14 @@ class Search:
     def on_step(self, optimizer: Any) -> None:
         """An optimizer is about to step that is not the training's, such as one that was unpickled or set aside."""
         if self.is_on and innermost(optimizer) is optimizer:
-            is_new = optimizer in (candidates := self._alive())
-            self._adopt(candidates if is_new else [optimizer], is_stepping=not is_new)
+            is_early = self.training is not None and self.training.loop.steps_done <= _LATEST_TURN
+            takes_turns = optimizer in self._adopted or (is_early and optimizer not in self._alive())
+            self._adopt([optimizer], takes_turns=takes_turns)
+
+    def after_step(self, training: "FoundTraining") -> None:
+        """The training has made an update. Candidates that it did not use are set aside, and count if they step."""
+        training.has_stepped = True
+        self.candidates.clear()
 
     def end(self, error: BaseException | None = None) -> None:
         """Ends the training, and forgets the candidates."""
@@ -77,26 +88,37 @@ class Search:
             training.close(error)
 
     def _alive(self) -> list[Any]:
-        """Of two optimizers for the same weights, the later."""
         self.candidates = [one for one in self.candidates if one() is not None]
         made = [innermost(one) for reference in self.candidates if (one := reference()) is not None]
-        return _without_replaced([one for one in dict.fromkeys(made) if OptimizerHooks.can_hook(one)])
+        return [one for one in dict.fromkeys(made) if OptimizerHooks.can_hook(one)]
 
-    def _adopt(self, optimizers: list[Any], called: Any = None, is_stepping: bool = False) -> None:
-        self.candidates, training = [], self.training
+    def _candidates_for(self, weights: Iterable[Any]) -> list[Any]:
+        used = set(map(id, weights))
+        return [one for one in self._alive() if not used.isdisjoint(map(id, weights_of(one)))]
+
+    def _adopt(self, optimizers: list[Any], called: Any = None, takes_turns: bool = False) -> None:
+        """The optimizers join the training, or else begin the next."""
         if not self.is_on or self._has_changed_too_often():
+            self.candidates.clear()
             return
+        self.candidates = [weakref.ref(one) for one in self._alive() if one not in optimizers]
+        training, optimizers = self.training, _without_replaced(optimizers)
+        self._adopted.update(optimizers)
         weights = [weight for optimizer in optimizers for weight in weights_of(optimizer)]
-        if training and all(id(weight) in training.weights for weight in weights):
-            # Two that take turns on the same weights both stay.
+        are_known = [id(weight) in training.weights for weight in weights] if training else []
+        if training and (takes_turns or any(are_known) or not training.has_stepped):
             kept = [*training.optimizers, *optimizers]
-            training.change(training.models, kept if is_stepping and training.has_stepped else _without_replaced(kept))
-        elif training and (is_stepping or any(id(weight) in training.weights for weight in weights)):
-            kept = _without_replaced([*training.optimizers, *optimizers])
-            training.change(find_models([weight for one in kept for weight in weights_of(one)], called), kept)
-        else:
-            self.end()
-            self._begin(find_models(weights, called), optimizers)
+            kept = kept if takes_turns and training.has_stepped else _without_replaced(kept)
+            further = [weight for weight in weights if id(weight) not in training.weights]
+            training.change(with_further(training.models, further, called), kept)
+            return
+        pending = training.losses.take_pending() if training else None
+        if training:
+            self.training = None
+            training.close()
+        found = self._begin(find_models(weights, called), optimizers)
+        if pending is not None and called is None:  # the backward pass came before we knew whose it was
+            found.losses.add(pending, found.loop.next_step)
 
     def _has_changed_too_often(self) -> bool:
         self._changes += 1
@@ -108,23 +130,23 @@ class Search:
     def _look_for_updates_by_hand(self, loss: Any) -> None:
         """Backward passes with no optimizer may only explain a model. It is a training if the weights change."""
         done, self._passes_by_hand = self._passes_by_hand, self._passes_by_hand + 1
-        if done & (done - 1) or not self.is_on or not isinstance(loss, torch.Tensor):  # at 0, 1, 2, 4, ...
+        if done & (done - 1) or not self.is_on:  # at 0, 1, 2, 4, ...
             return
         weights = weights_below(loss)
         if self._sample and (weight := self._sample[0]()) is not None and not _part(weight).equal(self._sample[1]):
             if not isinstance(model := find_models(weights)[0], Weights):
-                self._begin([model], [], start_step=done)
-                self.training.hook._training.count_pass()  # type: ignore[union-attr]
+                self._begin([model], [], start_step=done).hook._training.count_pass()
         elif weights:
             self._sample = weakref.ref(weights[0]), _part(weights[0]).clone()
 
-    def _begin(self, models: list[Any], optimizers: list[Any], start_step: int = 0) -> None:
+    def _begin(self, models: list[Any], optimizers: list[Any], start_step: int = 0) -> "FoundTraining":
         from .training import FoundTraining  # only now, since most of Runfolio comes with it
 
         passes = [one for one in list(self.passes.values()) if one.batches and not one.is_over]
         self.training = FoundTraining(models, optimizers, passes[::-1], start_step)
         GUARD.report_to(self.training.hook._session.report)
         _end_with_worker_process(self)
+        return self.training
 
 
 def _part(weight: Any) -> Any:

@@ -1,8 +1,9 @@
 """One training that was found: its `TorchHook`, and the calls to it that the script would have made."""
 
+import atexit
 from typing import Any
 
-from ...frameworks.guard import PARAMS
+from ...frameworks.guard import PARAMS, VALUES
 from ...frameworks.own_collectors import OWN_COLLECTORS
 from ...torch import TorchHook
 from ..shared import FOLDER
@@ -17,7 +18,7 @@ class FoundTraining:
 
     def __init__(self, models: list[Any], optimizers: list[Any], passes: list[Pass], start_step: int = 0) -> None:
         self.models, self.optimizers = models, optimizers
-        self.has_stepped = False
+        self.has_stepped = not optimizers
         named_models, named_optimizers = with_names(models, optimizers)
         with OWN_COLLECTORS.attaching():
             self.hook = TorchHook(FOLDER, _as_given(named_models), _as_given(named_optimizers), start_step=start_step)
@@ -25,15 +26,19 @@ class FoundTraining:
         self._take(named_optimizers)
         self.hook._guard.run(PARAMS, lambda: self.hook.log_params(find_settings()))
         self.loaders = LoaderWatch(self.loop, self.hook._guard, models, passes)
+        atexit.register(self._log_last_loss)  # which runs before the hook is closed
 
     def change(self, models: list[Any], optimizers: list[Any]) -> None:
         """Goes on with these."""
         self.losses.finish()
+        pending = self.losses.take_pending()
         self.models = self.loaders.models = models
         self.optimizers = optimizers
         named_models, named_optimizers = with_names(models, optimizers)
         self.hook._training.replace(self.hook._hooked, named_models, named_optimizers)
         self._take(named_optimizers)
+        if pending is not None:
+            self.losses.add(pending, self.loop.next_step)
 
     def _take(self, optimizers: dict[Any, Any]) -> None:
         self.losses = Losses(self.hook.log, optimizers)
@@ -46,7 +51,7 @@ class FoundTraining:
             return
         is_a_step = not self.optimizers or self.hook._training.items_are_steps
         if self.losses.is_pending and (is_a_step or self._has_cleared_gradients()):
-            self.losses.is_pending = False
+            self.losses.take_pending()
         self.losses.add(loss, self.loop.next_step)
         if is_a_step:
             self.losses.on_update()
@@ -57,9 +62,14 @@ class FoundTraining:
 
     def close(self, error: BaseException | None = None) -> None:
         """Ends the training: in good order, or by this exception."""
+        atexit.unregister(self._log_last_loss)
         self.loaders.end_validation()
-        self.losses.finish()
+        self._log_last_loss()
         self.hook.__exit__(None, error, None)
+
+    def _log_last_loss(self) -> None:
+        if self.hook in self.hook._session.holders:  # not in a forked child
+            self.hook._guard.run(VALUES, self.losses.finish)
 
 
 def _as_given(named: dict[Any, Any]) -> Any:
