@@ -29,7 +29,7 @@ def field(number, *parts):
         return _varint(number << 3) + _varint(parts[0])
     if parts and type(parts[0]) is float:
         return _varint(number << 3 | 1) + struct.pack("<d", parts[0])
-    body = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
+    body = b"".join(part.encode(errors="surrogatepass") if isinstance(part, str) else part for part in parts)
     return _varint(number << 3 | 2) + _varint(len(body)) + body
 
 

@@ -58,9 +58,10 @@ def read(source: Source) -> RunData:
     run.params = as_params(config, folder / "config.json", run.warnings)
     found = {name: _series(name, _object(columns), run.warnings) for name, columns in metrics.items()}
     add_series(run, {name: series for name, series in found.items() if series})
-    worker = add_timed_workers(
-        run, _time(facts.get("start_time")), _time(facts.get("stop_time") or facts.get("heartbeat"))
-    )
+    times = [facts.get("start_time"), facts.get("stop_time") or facts.get("heartbeat")]
+    if unread := [text for text in times if text and math.isnan(_time(text))]:
+        run.warnings.append(f"run.json: {str(unread[0])[:40]!r} is no ISO time, so the run's length may be too short")
+    worker = add_timed_workers(run, *map(_time, times))
     _add_result(run, facts.get("result"), worker)
     meta = _object(facts.get("meta"))
     run.notes = str(meta["comment"]) if meta.get("comment") else None

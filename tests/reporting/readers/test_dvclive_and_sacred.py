@@ -54,6 +54,7 @@ def test_a_sacred_run(folder):
     [
         ({"status": "FAILED", "fail_trace": ["Traceback\n", "KeyError: 'x'\n"]}, "failed", "at step 2: KeyError: 'x'"),
         ({"status": "INTERRUPTED"}, "killed", "interrupted"),
+        ({"start_time": "14/11/2023"}, "finished", "is no ISO time"),
         ({"status": "RUNNING"}, "unknown", "recorded no end"),
     ],
 )

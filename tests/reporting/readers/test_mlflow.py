@@ -67,6 +67,16 @@ def test_damaged_and_half_written_lines_are_reported(folder):
     assert ["half-written" in run.warnings[0], "line 2" in run.warnings[1]] == [True, True]
 
 
+def test_an_empty_meta_file_and_a_missing_line_end_cost_no_value(folder):
+    files = {"meta.yaml": "", "metrics/loss": f"{T0}000 3.0 10\n{T0}001 2.0 11"}
+    run = load_run(write(folder / run_id(1), files))
+    assert (values(run, "loss"), run.status, "does not say how it ended" in run.warnings[0]) == (
+        [3, 2],
+        "unknown",
+        True,
+    )
+
+
 def test_values_without_steps_are_numbered(folder):
     run = run_of(folder, {"loss": at_steps(0, 0, 0), "score": at_steps(0)})
     assert (values(run, "loss", "step"), len(run.attempts)) == ([0, 1, 2], 1)

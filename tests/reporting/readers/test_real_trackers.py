@@ -155,7 +155,7 @@ def test_mlflow(programs, options, tmp_path, store):
     assert judged_metric(run) == "train/loss"
     assert "MLflow's artifacts are not read: history.csv" in run.warnings
     assert_memory_is_the_hosts(run)
-    assert 10_000 < last_readings(run)["gpu_0/power"] < 1_000_000
+    assert last_readings(run)["gpu_0/utilization/gpu"] == 93
     assert {"gpu_1/utilization/gpu", "gpu_0/memory/used", "cpu/node_percent"} <= last_readings(run).keys()
     create_report(tmp_path)
 

@@ -26,12 +26,15 @@ def find(listing: Listing) -> list[Source]:
     """A run's folder is one run. In an experiment's folder, whatever is no live run is set aside."""
     if listing.folder.absolute().name.isdigit():
         _set_aside(listing)
-    meta = listing.claim(lambda file: file.name == "meta.yaml" and _is_run(listing.head(file)))
+    meta = listing.claim(lambda file: file.name == "meta.yaml" and _is_run(listing, file))
     return [Source(__name__, listing.folder, meta, owns=list(listing.folders), stands_alone=True)] if meta else []
 
 
-def _is_run(meta: str) -> bool:
-    return bool(_IS_RUN.search(meta)) and "experiment_id" in meta
+def _is_run(listing: Listing, meta: Path) -> bool:
+    """A full disk or a crash can leave meta.yaml empty, and the metrics whole."""
+    if _RUN_ID.fullmatch(listing.folder.name) and listing.folder / "metrics" in listing.folders:
+        return True
+    return bool(_IS_RUN.search(listing.head(meta))) and "experiment_id" in listing.head(meta)
 
 
 def _set_aside(listing: Listing) -> None:
@@ -69,7 +72,7 @@ def read(source: Source) -> RunData:
     record = Record(
         run_id=str(meta.get("run_id") or meta.get("run_uuid") or folder.name),
         name=str(meta.get("run_name") or ""),
-        status=_STATUSES.get(status, "") if type(status) is int else str(status),
+        status=_STATUSES.get(status, str(status)) if type(status) is int else str(status or ""),
         start=meta.get("start_time"),
         end=meta.get("end_time"),
         experiment=str(_meta(folder.parent).get("name") or ""),
@@ -95,20 +98,23 @@ def _files(folder: Path) -> Iterator[tuple[str, Path]]:
 
 def _series(file: Path, name: str, warnings: list[str]) -> Series | None:
     """Each line has a time and a value, then a step, and perhaps the name and digest of a data set."""
-    points, damaged = [], []
-    *lines, unfinished = read_text(file).split("\n")
-    # Its last field is the step, so a line that was cut short cannot be told from a whole one by its fields.
-    if unfinished.strip() and lines:
-        warnings.append(f"metrics/{name}: skipped the last line, which has no line end and may be half-written")
-    for number, line in enumerate(lines or [unfinished], 1):
+    points: list[tuple[int, float, float]] = []
+    damaged = []
+    lines = read_text(file).split("\n")
+    for number, line in enumerate(lines, 1):
         if cells := line.split():
             try:
                 step = int(cells[2]) if len(cells) > 2 else 0
-                if not -(2**63) <= step < 2**63:
+                # A line without its end may have lost its step, or digits of it.
+                is_cut = number == len(lines) and bool(points) and (len(cells) < 3 or step < points[-1][0])
+                if is_cut or not -(2**63) <= step < 2**63:
                     raise ValueError
                 points.append((step, seconds(int(cells[0])), float(cells[1])))
             except (ValueError, IndexError):
                 damaged.append(number)
+    if damaged[-1:] == [len(lines)]:
+        warnings.append(f"metrics/{name}: skipped the last line, which is half-written")
+        damaged.pop()
     if damaged:
         warnings.append(f"metrics/{name}: skipped {lines_text(damaged)}: not a time, a value and a step")
     return series_of(points) if points else None

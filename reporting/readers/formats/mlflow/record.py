@@ -93,6 +93,8 @@ def fill(run: RunData, record: Record) -> RunData:
         set_status(run, *_ENDINGS[record.status])
     elif record.status == "RUNNING":
         set_unended(run, "MLflow")
+    else:
+        run.warnings.append(f"its status in MLflow is {record.status[:40]!r}, which does not say how it ended")
     note_unread(run, "MLflow's artifacts", _artifacts(record.artifact_folders))
     return run
 

@@ -101,7 +101,7 @@ def read(source: Source) -> RunData:
     _add_directions(run, sessions)
     _add_summary(run, sessions, _files_folder(source.files[-1]), next_step)
     add_nodes(run, sessions)
-    if not (run.traces or run.params or run.tags or run.nodes):
+    if not (run.traces or run.texts or run.params or run.tags or run.nodes):
         raise NothingToRead(f"{source.files[0]} holds no values" + "".join(f": {one}" for one in run.warnings[:1]))
     _set_ending(run, sessions, has_log=source.files[-1].suffix == ".wandb")
     note_unread(run, "W&B's artifacts", (name for session in sessions for name in session.artifacts))
