@@ -32,12 +32,13 @@ def default_metric(run: RunData, loss_first: bool = False) -> str | None:
     A run that our collectors recorded, or any with `loss_first`, keeps the choice of `loss_first_choice` unless that is
     of a kind that cannot speak for a run. Scripts and checks that rank such runs rely on it.
     """
+    kept = loss_first_choice(run) if run.is_recorded or loss_first else None
+    if kept and standing(run, kept) <= Standing.UNKNOWN:
+        return kept
     best = run.memo("best standing", lambda: _best_standing(run))
-    if not (run.is_recorded or loss_first) or (kept := loss_first_choice(run)) is None:
+    if kept is None or is_setting(kept):
         return best
-    if is_setting(kept):
-        return best
-    return best if best and standing(run, kept) > max(Standing.UNKNOWN, standing(run, best)) else kept
+    return best if best and standing(run, best) < standing(run, kept) else kept
 
 
 def loss_first_choice(run: RunData) -> str | None:
@@ -118,9 +119,9 @@ def _best_standing(run: RunData) -> str | None:
 def _preference(name: str) -> int:
     """The place of a score among `PREFERRED`."""
     terms = terms_of(name)
-    if terms & {"top5", "acc5", "accat5", "topk"}:
+    if terms & vocabulary.LENIENT:
         return len(vocabulary.PREFERRED)
-    if terms & {"precat1", "averageprecision"}:  # old ImageNet scripts' name for the accuracy, and AP spelled out
+    if terms & vocabulary.LIKE_ACCURACY:
         terms |= {"accuracy"}
     places = (place for wanted in (terms, {"*"}) for place, words in enumerate(vocabulary.PREFERRED) if words & wanted)
     return next(places)

@@ -57,7 +57,9 @@ def pairs_of(run: RunData, chosen: Collection[str]) -> list[Pair]:
     for name in candidates(run):
         if meaning(name).quantity in quantities:
             members.setdefault(meaning(name).quantity, []).append(name)
-    return [pair for quantity, names in members.items() if (pair := _pair(run, quantity, names)).scored]
+    known: dict[str, Pair] = run.memo("pairs", dict)
+    known |= {quantity: _pair(run, quantity, names) for quantity, names in members.items() if quantity not in known}
+    return [known[quantity] for quantity in members if known[quantity].scored]
 
 
 def without_set(run: RunData, name: str) -> str:
@@ -69,7 +71,7 @@ def without_set(run: RunData, name: str) -> str:
 
 def is_total_loss(name: str) -> bool:
     """Whether the name is that of the whole loss, as `Loss/train` and `learner/total_loss` are."""
-    words = telling_words(name)
+    words = telling_words(name) if meaning(name).is_loss else []
     return words[-2:] == ["total", "loss"] or set(words) - vocabulary.FILLERS in ({"loss"}, {"loss", "losses"})
 
 

@@ -52,9 +52,9 @@ def idle_sentence(run: RunData) -> str:
     gpus = [(gpu, trace) for trace in traces for gpu in trace.gpus]
     seconds = units.duration(max(trace.seconds for trace in traces))
     if not gpus and len(traces) == 1:
-        return f"The profiler's trace covers {seconds}, and holds no GPU activity."
+        return f"The profiler's trace covers {seconds}, and holds no GPU kernel or copy."
     if not gpus:
-        return f"The profiler's {len(traces):,} traces cover up to {seconds} each, and hold no GPU activity."
+        return f"The profiler's {len(traces):,} traces cover up to {seconds} each, and hold no GPU kernel or copy."
     gpu, trace = max(gpus, key=lambda pair: pair[0].idle_share)
     most = units.percent(gpu.idle_share)
     if len(gpus) == 1:

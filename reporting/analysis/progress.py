@@ -68,7 +68,7 @@ def main_losses(run: RunData) -> list[tuple[str | None, str | None]]:
 def main_scores(run: RunData) -> list[str]:
     """The names of the main metrics of which more is better, each on validation data where it was logged so."""
     names = [pair.scored[0] for pair in main_pairs(run) if not _NO_LEVEL & set(pair.quantity.split())]
-    names = [name for name in names if not terms_of(name) & vocabulary.DIAGNOSTICS]
+    names = [name for name in names if not terms_of(name) & vocabulary.DIAGNOSTICS and (name, "min") != run.focus]
     if (headline := default_metric(run)) in names:  # among many, it must not be cut off
         names.sort(key=lambda name: name != headline)
     return [name for name in names if meaning(name).is_quality and meaning(name).direction == "max"][:MOST_METRICS]

@@ -45,13 +45,16 @@ def telling_words(name: str) -> list[str]:
     return [word for word in words if word not in vocabulary.SPLITS and word not in vocabulary.CADENCE]
 
 
-@functools.lru_cache(maxsize=2**12)
+@functools.lru_cache(maxsize=2**17)
 def terms_of(name: str) -> frozenset[str]:
-    """Whatever in a name could be an entry of the vocabulary."""
+    """The entries of the vocabulary that a name holds."""
+    spellings = [words_of(name.replace("@", " at "))]
+    if not name.islower():  # `val_mIoU` falls into odd words, while Keras's `mean_io_u` has to be put together
+        spellings.append(telling_words(name))
     terms: set[str] = set()
-    for words in (words_of(name.replace("@", " at ")), telling_words(name)):
+    for words in spellings:
         terms.update(words, map("".join, pairwise(words)), map("".join, zip(words, words[1:], words[2:], strict=False)))
-    return frozenset(terms | {term.rstrip("0123456789") for term in terms})
+    return vocabulary.TERMS & (terms | {term.rstrip("0123456789") for term in terms})
 
 
 @functools.lru_cache(maxsize=2**17)

@@ -60,6 +60,8 @@ PREFERRED = (
     _words("score fitness"),
     _words("prec precision recall sensitivity specificity tpr fpr fnr"),
 )
+LENIENT = _words("top5 acc5 accat5 topk")  # after all of those
+LIKE_ACCURACY = _words("precat1 averageprecision")  # no mere precision: old ImageNet scripts' top 1, and AP spelled out
 # These take a pass over a whole data set or whole episodes, so they are results even where the name has no "val".
 OF_EVALUATIONS = PREFERRED[0] | PREFERRED[1] | _words("fid kid fvd fad inceptionscore bleu sacrebleu passat")
 OF_EVALUATIONS |= _words("successrate winrate exactmatch rouge rougel cider mmlu hellaswag")
@@ -98,3 +100,8 @@ FILLERS = _words("""
     total overall mean avg average running smoothed metrics metric charts rollout episode episodic ep printed all
     sparse categorical binary
 """)
+
+TERMS = frozenset().union(
+    *(LOSSES, REGRESSION_ERRORS, LIKELIHOOD_LOSSES, LOWER, HIGHER, LENIENT, LIKE_ACCURACY, DIAGNOSTICS),
+    *(COSTS, PREDICTION_ERRORS, EXTREMES, SCHEDULES, GAUGES),
+)

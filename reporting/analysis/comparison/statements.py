@@ -12,6 +12,7 @@ from .doubts import doubts
 from .lead import judge_lead
 from .outcome import Outcome
 from .ranking import Entry
+from .relatedness import unrelated_sentence
 from .seeds import DIVERGED, RUNNING, Group, margin_and_spread, repeat_noun
 
 _LONGEST_NAME = 80  # Ray Tune writes a trial's parameters into its name
@@ -87,6 +88,8 @@ def _winner_sentence(outcome: Outcome, is_lucky: bool) -> str:
     value, behind = units.values([winner.value, rival.value if rival else None])
     names = told_apart((entry.name for entry in (winner, rival) if entry), _LONGEST_NAME)
     verb = "shares first place" if rival and rival.value == winner.value else "wins"
+    if verb == "wins" and unrelated_sentence(ranking):
+        verb = "comes first"
     subject = f"The best single run is {names[winner.name]}," if is_lucky else f"{names[winner.name]} {verb}"
     sentence = f"{subject} with {ranking.metric} {value}"
     if ranking.by == "best" and winner.score:

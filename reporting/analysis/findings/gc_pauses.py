@@ -4,7 +4,7 @@ from ...model.run_data import RunData
 from ..activity import collects_garbage
 from ..lines import by_line, sampled_workers, samples_of
 from .evidence import LINES
-from .finding import Finding, cost
+from .finding import Finding, NotChecked, cost
 
 LOOKS_FOR = "garbage collection"
 SHARE = 0.1  # of the sampled time after start-up, in which imports collect a lot
@@ -14,6 +14,8 @@ ONE_LINE = 0.5  # of the collections' time
 
 def check(run: RunData) -> list[Finding]:
     """Judges the rank that lost most: the others wait for it."""
+    if not sampled_workers(run):
+        raise NotChecked("no stacks were sampled")
     by_rank = {}
     for rank, workers in sampled_workers(run).items():
         samples = [sampled for sampled in samples_of(workers) if sampled.phase != "startup"]

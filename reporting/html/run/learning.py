@@ -169,6 +169,11 @@ def _add_ranks(run: RunData, choices: Iterable[Choice], payload: Payload) -> int
     return left_out
 
 
+def _is_mangled(pair: Pair) -> bool:
+    """Whether its words alone would misspell a lone metric, as "m ap50 95 b" does `mAP50-95(B)`."""
+    return len(set(pair.names)) == 1 and bool(re.search(r"[A-Z]{2}|[a-z][A-Z]|[(@:]", pair.names[0]))
+
+
 def _chart(run: RunData, index: int, pair: Pair, choices: dict[str, Choice]) -> Chart | None:
     names = [name for name in (pair.train, pair.val) if name]
     if all(length(run, name) == 1 for name in names):
@@ -186,4 +191,5 @@ def _chart(run: RunData, index: int, pair: Pair, choices: dict[str, Choice]) -> 
         lines[0].dashed = True
     fitted = [part.value for part in parts if not styles or part.training not in styles.diverged]
     log = needs_log_axis(fitted or [part.value for part in parts])
-    return Chart(f"curve-{index}", pair.quantity, lines, x, log=log, trainings=styles)
+    title = pair.names[0] if _is_mangled(pair) else pair.quantity
+    return Chart(f"curve-{index}", title, lines, x, log=log, trainings=styles)

@@ -29,7 +29,7 @@ def build(run: RunData, page: Page) -> Section | None:
         Table(["Trace", "Rank", "Events", "Covers", "GPU", "Busy", "Idle"], rows).without_empty_columns(),
     ]
     if operators.costs:
-        meaning = "Self time leaves out the operators that one called, and includes any wait for a GPU."
+        meaning = "An operator's self time leaves out the operators that it called, and includes any wait for a GPU."
         table = Table(["Operator", "Self time", "Share", "Calls", "Total time"], _cost_rows(operators))
         blocks += [f"{_extent(operators, 'operator')} on the host{summed}. {meaning}", table]
     if kernels.costs:

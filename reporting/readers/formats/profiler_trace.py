@@ -35,6 +35,8 @@ _NUMBERED_STEP = re.compile(r"^ProfilerStep#\d+")
 # The second half of each is how releases before 1.12 spelled them.
 _HOST_CATEGORIES = {"cpu_op", "user_annotation", "cuda_runtime", "cuda_driver", "Operator", "Runtime"}
 _GPU_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"}
+# These only mark or repeat the time of other events.
+_MARKER_CATEGORIES = {"Trace", "python_function", "gpu_user_annotation", "cuda_sync", "overhead"}
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ def _read_once(file: Path, size: int, changed: int) -> _Reading:
             return _Reading(None, [f"left out, because {reason}"], stream.characters)
     if tally.unusable:
         notes.append(f"skipped {units.count(tally.unusable, 'event')} with no usable name, start or duration")
+    if tally.unknown:
+        notes.append(
+            f"skipped {units.count(tally.unknown, 'event')} of other kinds, such as {tally.unknown_category!r}"
+        )
     if not tally.host and not tally.gpu:
         return _Reading(None, [*notes, "left out, because it has no operator or kernel of torch"], stream.characters)
     rank = _RANK.search(stream.metadata)
@@ -127,7 +133,8 @@ class _Tally:
 
     def __init__(self) -> None:
         self.host, self.gpu = Spans(), Spans()
-        self.events = self.complete_events = self.unusable = 0
+        self.events = self.complete_events = self.unusable = self.unknown = 0
+        self.unknown_category = ""
 
     def add(self, event: Any) -> None:
         """Counts the event, and keeps its span if it is an operator, a kernel or a copy."""
@@ -145,6 +152,9 @@ class _Tally:
         category, process = event.get("cat"), event.get("pid")
         is_on_gpu = category in _GPU_CATEGORIES
         if not (is_on_gpu or category in _HOST_CATEGORIES or process == "CPU functions"):
+            if category not in _MARKER_CATEGORIES:
+                self.unknown += 1
+                self.unknown_category = str(category)[:40]
             return
         name, start, duration = event["name"], event["ts"], event["dur"]
         if type(name) is not str or not (0 <= start < _LATEST and 0 <= duration < _LATEST):
