@@ -1,5 +1,6 @@
 """The metric that a run is judged by where nobody names one."""
 
+from dataclasses import replace
 from enum import IntEnum
 
 from ..model import vocabulary
@@ -32,6 +33,9 @@ def default_metric(run: RunData, loss_first: bool = False) -> str | None:
     A run that our collectors recorded, or any with `loss_first`, keeps the choice of `loss_first_choice` unless that is
     of a kind that cannot speak for a run. Scripts and checks that rank such runs rely on it.
     """
+    if run.printed_extras:  # a job's output that lies in one run's folder must not change how that run is judged
+        own = {name: traces for name, traces in run.traces.items() if name not in run.printed_extras}
+        run = run.memo("without extras", lambda: replace(run, traces=own, printed_extras=set(), _memo={}))
     kept = loss_first_choice(run) if run.is_recorded or loss_first else None
     if kept and standing(run, kept) <= Standing.UNKNOWN:
         return kept
@@ -45,7 +49,7 @@ def loss_first_choice(run: RunData) -> str | None:
     """The validation loss, failing that another validation metric, and failing that the training loss."""
 
     def compute() -> str | None:
-        names = _eligible(run)
+        names = candidates(run)
         names = [name for name in names if not terms_of(name) & vocabulary.COSTS]
         settled = {name for name in names if meaning(name).is_quality and terms_of(name) & vocabulary.SETTLED}
         others = [name for name in names if name not in settled]
@@ -62,11 +66,6 @@ def loss_first_choice(run: RunData) -> str | None:
         return min(pairs, key=order).scored[0] if pairs else None
 
     return run.memo("loss first choice", compute)
-
-
-def _eligible(run: RunData) -> list[str]:
-    """A job's output that happens to lie in one run's folder must not change how that run is judged."""
-    return [name for name in candidates(run) if name not in run.printed_extras]
 
 
 def standing(run: RunData, name: str) -> Standing:
@@ -97,7 +96,7 @@ def standing(run: RunData, name: str) -> Standing:
 def _best_standing(run: RunData) -> str | None:
     pairs = main_pairs(run)
     if all(_count(run, name) == 1 for pair in pairs for name in pair.names):  # a fit with no curves, and its test
-        tested = [name for name in _eligible(run) if meaning(name).split == "test" and meaning(name).is_quality]
+        tested = [name for name in candidates(run) if meaning(name).split == "test" and meaning(name).is_quality]
         pairs = [*pairs, *(Pair(meaning(name).quantity, val=name) for name in tested)]
     crowd = in_crowds([pair.quantity for pair in pairs])
 
@@ -142,7 +141,7 @@ def _is_part_of_loss(run: RunData, name: str) -> bool:
 
     def losses() -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        for other in (without_set(run, one) for one in _eligible(run)):
+        for other in (without_set(run, one) for one in candidates(run)):
             if meaning(other).is_loss and terms_of(other) & _LOSS_WORDS and not terms_of(other) & vocabulary.EXTREMES:
                 found.setdefault(meaning(other).split, set()).add(meaning(other).quantity)
         return found

@@ -71,7 +71,7 @@ def _add_ending(run: RunData, text: RunData) -> None:
 
 def _attempts(run: RunData, text: RunData) -> dict[int, int]:
     """The record's attempt for each of the text's: by its id, and among several the last for the last."""
-    found = {}
+    found: dict[int, int] = {}
     for ids in {tuple(worker.ids) for worker in text.workers}:
         own = sorted({worker.attempt for worker in run.workers if not set(ids).isdisjoint(worker.ids)})
         own = own or sorted({worker.attempt for worker in run.workers})

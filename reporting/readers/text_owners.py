@@ -28,7 +28,7 @@ def give_text_to_runs(sources: list[Source], root: Path, problems: list[str]) ->
         at[record.path].append(record)
     above_runs = {folder for record in records for folder in record.path.parents}
     additions: dict[Path, list[Source]] = defaultdict(list)
-    runs, left_out = [], []
+    runs, left_out = list[Source](), list[Source]()
     for folder, own in texts.items():
         is_for_logs = folder != root and bool(_FOR_LOGS.fullmatch(folder.name))
         home = folder.parent if is_for_logs and folder not in at and folder not in above_runs else folder

@@ -77,14 +77,17 @@ SHAPES = {
             "Epoch {z}: 100%|████| 10/10 [00:01<00:00, 9.5it/s, v_num=0, train_loss={loss}]\n"
             "Validation DataLoader 0:  50%|██  | 1/2 [00:00<00:00, 90.1it/s]\x1b[A\n"
             "Epoch {z}: 100%|████| 10/10 [00:01<00:00, 9.5it/s, v_num=0, train_loss={loss}, val_loss={val}]\r"
+            "Epoch {z}:   0%|    | 0/10 [00:00<?, ?it/s, v_num=0, train_loss={loss}, val_loss={val}]\r"
             "Epoch {n}:   0%|    | 0/10 [00:00<?, ?it/s, v_num=0, train_loss={loss}, val_loss={val}]"
         ),
         {"train_loss": (STEPS, LOSSES), "val_loss": (STEPS, HELD_OUT)},
     ),
     "hugging face": (
         thrice(
-            "\r {s}%|█  | {s}/100 [00:01<00:02, 3.5it/s]\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.{n}}}\n"
-            "\r100%|███| 4/4 [00:00<00:00, 9.5it/s]\r{{'eval_loss': {val}, 'eval_runtime': 0.5, 'epoch': 0.{n}}}"
+            "\r {z}9%|█  | {z}9/100 [00:01<00:02, 3.5it/s]\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.{n}}}\n"
+            "\r {s}%|█  | {s}/100 [00:01<00:02, 3.5it/s]\n"
+            "\r100%|███| 4/4 [00:00<00:00, 9.5it/s]\r{{'eval_loss': {val}, 'eval_runtime': 0.5, 'epoch': 0.{n}}}\n"
+            "\r {s}%|█  | {s}/100 [00:01<00:02, 3.5it/s]"
         ),
         {"loss": (STEPS, LOSSES), "eval_loss": (STEPS, HELD_OUT), "learning_rate": None, "eval_runtime": None},
     ),

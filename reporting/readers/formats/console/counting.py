@@ -91,7 +91,9 @@ def _goes_back(kind: Kind, step: Floats, epoch: Floats) -> Mask:
     is_new_epoch = (epochs > 0) | (np.isnan(epoch[:-1]) & ~np.isnan(epoch[1:]))
     # With no epoch to go by, a bar that begins again is the next pass.
     is_new_pass = np.isnan(epoch[1:]) & (kind.counter == "batch")
-    back = (epochs < 0) | ((steps < 0) & ~is_new_epoch & ~is_new_pass & (kind.style != "keras"))
+    # Lightning empties its bar before it renames it, and a bar of Keras's may be that of `evaluate`.
+    is_new_pass |= kind.style in ("tqdm", "keras") and kind.counter == "batch"
+    back = (epochs < 0) | ((steps < 0) & ~is_new_epoch & ~is_new_pass)
     if kind.style == "text" and back.any():
         back &= ~_is_straggler(step if kind.counter else epoch)
     return back

@@ -99,7 +99,7 @@ def _is_of_epochs(one: Printed, rows: Ints, lines: Lines, places: Places, leader
         has_ended = bool((lines.in_style("keras") & (lines.step == lines.total)).any())
         return has_ended and places.epoch[rows[-1]] >= 0
     if leader.counter or not is_counted:
-        return one.kind.has_epoch and not (lines.epoch[rows] % 1 > 0).any() and not has_own_step and one.kind != leader
+        return one.kind.has_epoch and not (lines.epoch % 1 > 0).any() and not has_own_step and one.kind != leader
     return not has_own_step
 
 

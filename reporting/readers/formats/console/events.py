@@ -95,10 +95,10 @@ class Events:
         """
         events = [event for event in self.endings if first <= event.line < end]
         finished = max((event.line for event in events if event.status == "finished"), default=-1)
-        last = np.searchsorted(value_lines, end)
+        last = int(np.searchsorted(value_lines, end))
         causes = []
         for event in (event for event in events if event.status != "finished"):
-            values_after = last - np.searchsorted(value_lines, event.line, side="right")
+            values_after = last - int(np.searchsorted(value_lines, event.line, side="right"))
             if not event.error:
                 is_cause = values_after <= _LINES_IN_GRACE
             else:
@@ -110,12 +110,12 @@ class Events:
 
     @staticmethod
     def _went_on(line: int, end: float, value_lines: Ints) -> bool:
-        return np.count_nonzero((value_lines > line) & (value_lines < end)) > _LINES_IN_GRACE
+        return int(np.count_nonzero((value_lines > line) & (value_lines < end))) > _LINES_IN_GRACE
 
 
 def _lines_with(words: str, text: str, first_line: int) -> list[tuple[int, int, int]]:
     """The number, start and end of the last lines that hold these words."""
-    starts, place = [], len(text)
+    starts, place = list[int](), len(text)
     while len(starts) < _MOST_EVENTS and (place := text.rfind(words, 0, place)) >= 0:
         starts.append(place := text.rfind("\n", 0, place) + 1)
     found, line, place = [], first_line, 0

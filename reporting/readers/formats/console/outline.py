@@ -84,12 +84,20 @@ def leader_of(lines: Lines, found: list[Printed]) -> Kind:
         if len(own) and own[0] < rows[0]:
             total = lines.total[own[own < rows[0]][-1]]
             is_other = (lines.total[own] != total) & np.isfinite(total)
-            steps = lines.step[own[~is_other]][np.searchsorted(own[~is_other], rows) - 1]
-            if len(rows) == 1 or np.mean(np.diff(steps) > 0) > 0.7:
-                lines.step[own[is_other]] = np.nan
-                lines.step[own] = carried(lines.step[own], own * 0)
+            steps = _steps_of_bar(lines, own, is_other)
+            if len(rows) == 1 or np.mean(np.diff(steps[np.searchsorted(own, rows) - 1]) > 0) > 0.7:
+                lines.step[own] = steps
                 return kind
     return best.kind
+
+
+def _steps_of_bar(lines: Lines, own: Ints, is_other: np.ndarray) -> np.ndarray:
+    """The step for the lines after each drawing. tqdm skips drawings, but draws again right after a line of text."""
+    steps = np.where(is_other, np.nan, lines.step[own])
+    follows_text = (np.diff(own) > 1) & (lines.number[own[1:]] - lines.number[own[1:] - 1] <= 2)
+    follows_text &= ~lines.in_style("tqdm")[own[1:] - 1] & (steps[1:] >= carried(steps, own * 0)[:-1])
+    steps[:-1] = np.where(follows_text & (lines.kinds[lines.kind[own[0]]].style == "tqdm"), steps[1:], steps[:-1])
+    return carried(steps, own * 0)
 
 
 def counts_epochs(lines: Lines, places: Places, leader: Kind, found: list[Printed]) -> bool:

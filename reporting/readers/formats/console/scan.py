@@ -94,7 +94,7 @@ class Scan:
     def _add_batch(self, layout: Layout, example: str, cells: list[str], width: int, numbers: Ints) -> None:
         numbers = numbers + self.line_count
         texts = {name: cells[place::width] for name, place in layout.counters.items()}
-        counters = {
+        counters: dict[str, Floats] = {
             name: _floats(texts[name]) for name in ("epoch", "epochs", "step", "total", "rank") if name in texts
         }
         if {"month", "day", "clock"} <= texts.keys():
