@@ -38,7 +38,7 @@ def read_settings(path: Path, warnings: list[str]) -> dict[str, Any]:
 def parse_settings(text: str, ending: str, path: Path, warnings: list[str]) -> dict[str, Any]:
     """The parameters in text that is written like a file with this ending. Warnings name `path`."""
     parsers: dict[str, Callable[[str], Any]] = {".yaml": parse_yaml, ".yml": parse_yaml, ".json": parse_json}
-    parsers |= {".toml": tomllib.loads, ".py": _assignments}
+    parsers |= {".toml": _toml, ".py": _assignments}
     try:
         values = parsers[ending](text) if ending in parsers else _free_text(text, path, warnings)
         if values is not None and not isinstance(values, dict):
@@ -94,6 +94,12 @@ def parse_yaml(text: str) -> Any:
     """YAML as data, whatever its tags. Raises `yaml.YAMLError` or one of `MALFORMED`."""
     is_shallow = sum(map(text.count, "[{:?-")) < _MOST_MARKS_FOR_C
     return yaml.load(text, _QUICK_LOADER if is_shallow else _LOADER)
+
+
+def _toml(text: str) -> dict[str, Any]:
+    if re.search(r"(?:\.[^.\n=,]{1,100}+){100}", text):  # tomllib's time grows with the square of a key's depth
+        raise ValueError("it nests too deeply")
+    return tomllib.loads(text)
 
 
 def _syntax(text: str) -> list[ast.stmt]:

@@ -41,8 +41,9 @@ def test_nothing_is_run_and_secrets_are_masked(tmp_path):
         ("config.py", b"a = ('hush"),
         ("config.json", b"[1, 2]"),
         ("config.toml", b"a ="),
+        ("config.toml", b"a." * 30_000 + b"a = 1"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_that_cannot_be_used_is_named(tmp_path, name, content):
     run = load_run(write(tmp_path, {"log.csv": LOG, name: content}))
