@@ -30,7 +30,7 @@ def unrelated_sentence(ranking: Ranking) -> str:
 def _is_stranger(entry: Entry, winner: Entry, ours: set[tuple[str, str]]) -> bool:
     """A run that only logged less, as when it failed before its first validation, is none."""
     if entry.metric is None:
-        return not _measures(entry) <= ours
+        return not {quantity for _, quantity in _measures(entry)} <= {quantity for _, quantity in ours}
     if entry.run.is_recorded and winner.run.is_recorded:  # each adapter adds parameters of its own
         return False
     fewer = min(len(entry.params), len(winner.params))

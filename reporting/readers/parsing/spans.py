@@ -61,7 +61,7 @@ class Spans:
             calls[call.name] += not (call.children == 1 and call.has_namesake)
 
         lane = None
-        for row in np.lexsort((np.negative(self._end), self._start, self._lane)).data:
+        for row in np.lexsort((np.negative(self._end), np.asarray(self._start), np.asarray(self._lane))).data:
             name, start, end = self._name[row], self._start[row], self._end[row]
             while stack and (self._lane[row] != lane or start >= stack[-1].end):
                 close()
