@@ -86,9 +86,9 @@ def _runs_among(listing: Listing, sources: list[Source]) -> list[Source]:
         return _with_store(listing, stores[0], logs, gpu_logs) + apart
     # One table beside event files is the same run in two formats; several tables are several runs.
     single_files = [source for source in logs if source.path != listing.folder]
-    if logs and len(single_files) <= 1 and not apart and not listing.asked_for:
+    if logs and len(single_files) <= 1 and all(one.stands_alone for one in apart) and not listing.asked_for:
         run = _join(logs[0], logs[1:] + gpu_logs)
-        return [replace(run, path=listing.folder, name=run.name or listing.folder.resolve().name)]
+        return [replace(run, path=listing.folder, name=run.name or listing.folder.resolve().name), *apart]
     return logs + apart + gpu_logs
 
 

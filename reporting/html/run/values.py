@@ -10,6 +10,7 @@ from ...analysis.learning import led_by_focus, metric_label, ranked_trainings, s
 from ...analysis.media import single_texts
 from ...analysis.pairs import Pair
 from ...model import units
+from ...model.names import is_machine_reading
 from ...model.run_data import RunData
 from ..excerpts import by_priority, fitting_texts, left_out_note
 from ..scores import metric_text, score_table
@@ -33,7 +34,7 @@ def value_tables(
     run: RunData, pairs: list[Pair], series: Collection[str], drawn: Collection[str], wanted: list[str]
 ) -> Values:
     """`series` are all metrics that are curves, `drawn` those that the page shows, and `wanted` come first."""
-    numbers = [name for name in run.traces if name not in series]
+    numbers = [name for name in run.traces if name not in series and (name in wanted or not _is_in_nodes(run, name))]
     derived = {name: None for name in numbers if name not in wanted and is_derived(run, name)}
     texts = [name for name in single_texts(run) if name not in run.traces]
     copies = [name for name in texts if is_derived_text(run, name)]
@@ -50,6 +51,11 @@ def value_tables(
         derived_note,
         *_single_values(run, [name for name in numbers if name not in derived], texts, wanted),
     )
+
+
+def _is_in_nodes(run: RunData, name: str) -> bool:
+    """Whether a tracker sampled this about the machine, so that the section on nodes draws it."""
+    return bool(run.readings) and is_machine_reading(name) and run.traces[name][0].per == "call"
 
 
 def _single_values(

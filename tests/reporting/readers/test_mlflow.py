@@ -117,6 +117,12 @@ def test_system_metrics_are_readings_and_never_the_headline(folder):
     assert {"gpu_idle", "memory_pressure"} <= {finding.kind for finding in findings(run)}
 
 
+def test_a_run_of_only_system_metrics_has_no_headline_and_shows_them_under_nodes(folder):
+    run = run_of(folder, {"system/cpu_utilization_percentage": at_steps(0, 1, 2)})
+    page = create_report(folder).read_text()
+    assert (judged_metric(run), "whole node" in page, "system/cpu" in page) == (None, True, False)
+
+
 def test_a_database_holds_many_runs_and_leaves_out_the_deleted(folder):
     with closing(sqlite3.connect(mlflow_database(folder / "any name?#.sqlite", runs=2))) as database:
         add_mlflow_run(database, 3, stage="deleted")

@@ -37,6 +37,7 @@ def options(tmp_path, gpus):
         if not importlib.util.find_spec(tool):
             pytest.skip(f"needs {tool}: run make test-trackers")
         own = [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_", "DVC", "XDG_"))]
+        own.append("PYTHONDONTWRITEBYTECODE")  # the tools are installed uncompiled, which is quicker
         unset = [word for name in own if name not in QUIET for word in ("-u", name)]
         home = tmp_path / ".home"
         return {"launcher": ("env", *unset, *isolated_python()), "env": QUIET | gpus | {"HOME": str(home)}}
@@ -187,7 +188,8 @@ def test_dvclive_with_a_resume(programs, options, tmp_path):
     assert same(values(run, "train/loss"), [*LOSSES, 0.25])
     assert (values(run, "val/accuracy", "step"), len(run.attempts)) == ([0, 1, 2, 3], 1)
     assert judged_metric(run) == "val/accuracy"
-    assert run.warnings == ["DVCLive's plots and artifacts are not read: plots/images/digit.png"]
+    assert "DVCLive's plots and artifacts are not read: plots/images/digit.png" in run.warnings
+    assert {"gpu_0/memory/used", "gpu_1/memory/used"} <= last_readings(run).keys()
     assert_memory_is_the_hosts(run)
     create_report(tmp_path)
 

@@ -78,7 +78,8 @@ def _resumed(listing: Listing, folders: list[Path]) -> Source:
     real = {folder.resolve() for folder in folders}
     links = [link for link in listing.folders if link.name == "latest-run" and link.resolve() in real]
     files = [file for folder in folders for file in _record_in(folder)]
-    return Source(__name__, folders[0], files, owns=folders + links, stands_alone=True)
+    printed = _printed(files[-1]) if files else []
+    return Source(__name__, folders[0], files, owns=folders + links, joined=printed, stands_alone=True)
 
 
 def read(source: Source) -> RunData:
