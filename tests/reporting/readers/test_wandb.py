@@ -62,6 +62,17 @@ def test_whatever_is_named_it_is_one_run_with_the_whole_history(folder, named):
     assert (run.name, values(run, "loss"), run.params) == ("sunny", [3, 2, 1], {})
 
 
+def test_a_link_that_was_copied_as_a_folder_is_no_second_run(folder):
+    write(folder, wandb_files([init(), *LOSSES]) | wandb_files([init(), *LOSSES[:2]], "latest-run"))
+    (run,) = load_runs(folder)
+    assert values(run, "loss") == [3, 2, 1]
+
+
+def test_a_cards_memory_in_percent_becomes_bytes(folder):
+    run = run_of(folder, machine(cards=1), stats(0, {"gpu.0.memoryAllocated": 50}))
+    assert readings(run, "gpu_0/memory/used") == [2**32]
+
+
 def test_a_summary_without_its_history_is_no_curve_and_no_all_clear(folder):
     files = {"wandb-summary.json": '{"loss": 0.5, "_step": 452}', "config.yaml": "lr:\n  value: 0.1\n_wandb: {}\n"}
     run = load_run(write(folder / WANDB_FOLDER / "files", files).parents[1])

@@ -1,8 +1,10 @@
 """A Weights & Biases run folder, online or offline. The folders of a run that was resumed are its attempts."""
 
 import math
+import os
 import re
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,9 @@ def find(listing: Listing) -> list[Source]:
             by_id[named[2]].append((named[1], folder))
     if by_id:
         listing.claim(lambda file: _OWN_LOGS.fullmatch(file.name))
-    resumed = [_resumed(listing, [folder for _, folder in sorted(its)]) for its in by_id.values() if len(its) > 1]
+        if _repeats_a_run(listing.folder / "latest-run", by_id):
+            listing.set_aside.append(listing.folder / "latest-run")
+    resumed = [_resumed([folder for _, folder in sorted(its)]) for its in by_id.values() if len(its) > 1]
     return [source for source in resumed if source.files] + _own(listing)
 
 
@@ -74,12 +78,18 @@ def _record_in(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.wandb"))[:1] or [file for file in side_files if file.is_file()][:1]
 
 
-def _resumed(listing: Listing, folders: list[Path]) -> Source:
-    real = {folder.resolve() for folder in folders}
-    links = [link for link in listing.folders if link.name == "latest-run" and link.resolve() in real]
+def _repeats_a_run(latest: Path, ids: Container[str]) -> bool:
+    """`latest-run` is a link, which copying may have turned into a second folder."""
+    if named := _RUN_FOLDER.fullmatch(Path(os.path.realpath(latest)).name):
+        return named[2] in ids
+    logs = [log.stem.removeprefix("run-") for log in latest.glob("*.wandb")]
+    return all(run_id in ids for run_id in logs)
+
+
+def _resumed(folders: list[Path]) -> Source:
     files = [file for folder in folders for file in _record_in(folder)]
     printed = _printed(files[-1]) if files else []
-    return Source(__name__, folders[0], files, owns=folders + links, joined=printed, stands_alone=True)
+    return Source(__name__, folders[0], files, owns=folders, joined=printed, stands_alone=True)
 
 
 def read(source: Source) -> RunData:

@@ -54,6 +54,7 @@ def add_nodes(run: RunData, sessions: list[Session]) -> None:
         joined = {name: readings_of(*map(np.concatenate, zip(*one, strict=True))) for name, one in parts.items()}
         readings = {name: one for name, one in joined.items() if one}
         _complete_memory(info, readings)
+        _complete_gpu_memory(info, readings)
         if info or readings:
             add_node(run, host, info, readings)
 
@@ -121,3 +122,11 @@ def _complete_memory(info: dict[str, Any], readings: dict[str, Readings]) -> Non
             readings["memory/container"] = Readings(available.time, np.maximum(limit - available.value, 0))
     if total and (available := readings.get("memory/available")):
         readings["memory/used"] = Readings(available.time, np.maximum(total - available.value, 0))
+
+
+def _complete_gpu_memory(info: dict[str, Any], readings: dict[str, Readings]) -> None:
+    """Older releases give a card's memory only in percent."""
+    for card in (key for key in info if f"{key}/memoryAllocated" in readings):
+        percent, total = readings[f"{card}/memoryAllocated"], info[card]["memory"]["total"]
+        if total:
+            readings.setdefault(f"{card}/memory/used", Readings(percent.time, percent.value * total / 100))
