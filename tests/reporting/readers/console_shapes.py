@@ -82,12 +82,23 @@ SHAPES = {
         ),
         {"train_loss": (STEPS, LOSSES), "val_loss": (STEPS, HELD_OUT)},
     ),
+    "lightning, last drawings only": (
+        "".join(
+            f"Epoch {epoch}: 100%|██| 10/10 [00:01<00:00, 9.5it/s, loss={LOSSES[epoch]}{held}]\n"
+            for epoch, held in [(0, ""), (1, ", val_loss=2.75"), (2, ", val_loss=1.75"), (2, ", val_loss=0.75")]
+        ),
+        {"loss": (STEPS, LOSSES), "val_loss": (STEPS, HELD_OUT)},
+    ),
+    "tqdm, last drawings only": (
+        thrice("100%|██| 10/10 [00:01<00:00, 9.5it/s, loss={loss}]"),
+        {"loss": (STEPS, LOSSES)},
+    ),
     "hugging face": (
         thrice(
-            "\r {z}9%|█  | {z}9/100 [00:01<00:02, 3.5it/s]\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.{n}}}\n"
-            "\r {s}%|█  | {s}/100 [00:01<00:02, 3.5it/s]\n"
+            "\r {z}9%|█  | {z}9/30 [00:01<00:02, 3.5it/s]\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.{n}}}\n"
+            "\r {s}%|█  | {s}/30 [00:01<00:02, 3.5it/s]\n"
             "\r100%|███| 4/4 [00:00<00:00, 9.5it/s]\r{{'eval_loss': {val}, 'eval_runtime': 0.5, 'epoch': 0.{n}}}\n"
-            "\r {s}%|█  | {s}/100 [00:01<00:02, 3.5it/s]"
+            "\r {s}%|█  | {s}/30 [00:01<00:02, 3.5it/s]"
         ),
         {"loss": (STEPS, LOSSES), "eval_loss": (STEPS, HELD_OUT), "learning_rate": None, "eval_runtime": None},
     ),

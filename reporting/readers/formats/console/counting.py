@@ -112,7 +112,11 @@ def _through_epochs(kind: Kind, step: Floats, total: Floats, epoch: Floats, atte
     is_new_epoch = (np.diff(epoch) > 0) | (np.isnan(epoch[:-1]) & ~np.isnan(epoch[1:]))
     if kind.counter == "batch":
         again = (change < 0) & (is_new_epoch | np.isnan(epoch[1:]) | (kind.style != "text"))
-        again |= (change == 0) & is_new_epoch & (kind.style != "tqdm")  # one line in each epoch
+        # One line in each epoch, as where only a bar's last drawing was kept.
+        is_full = step == total
+        is_last_drawing = is_full[1:] & (kind.has_epoch or is_full.all())
+        is_next = is_new_epoch | (np.isnan(epoch[1:]) & is_full.all())
+        again |= (change == 0) & is_next & (is_last_drawing | (kind.style != "tqdm"))
     else:
         again = (change < 0) & is_new_epoch
     again &= is_same_attempt

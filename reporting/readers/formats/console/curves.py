@@ -10,7 +10,7 @@ from ....model.run_data import Floats, Ints, Trace, unknown
 from .counting import Lines, Places, carried, place
 from .layout import Kind
 from .outline import counts_epochs, leader_of, lines_of, relabel
-from .repeats import copies_of, final_values, news
+from .repeats import copies_of, final_values, measured_at, news
 from .scan import Scan
 from .selection import Printed
 
@@ -77,7 +77,7 @@ def _add_rank(curves: Curves, lines: Lines, found: list[Printed], rank: int, ope
         name = f"epoch/{one.name}" if by_epoch and taken[one.name] else one.name
         taken[name] += 1
         name += f" ({taken[name]})" if taken[name] > 1 else ""
-        one, rows = one.only(is_news[rows]), rows[is_news[rows]]
+        one, rows = one.only(is_news[rows]), measured_at(one, rows[is_news[rows]], lines)
         kept = final_values(one, rows, lines, places, by_epoch)
         one = one.only(kept)
         traces = _traces(curves, one, rows[kept], lines, places, by_epoch, rank)

@@ -26,6 +26,20 @@ def news(lines: Lines, places: Places, found: list[Printed]) -> np.ndarray:
     return is_news | ~is_judged
 
 
+def measured_at(one: Printed, rows: Ints, lines: Lines) -> Ints:
+    """The row for each value. A bar that shows a validation only from its second epoch on shows the one before."""
+    if one.kind.style != "tqdm" or not one.kind.has_epoch or not _is_held(one) or not len(rows):
+        return rows
+    own = lines.of(one.kind)
+    before = own[np.maximum(np.searchsorted(own, rows) - 1, 0)]
+    is_late = lines.epoch[before] < lines.epoch[rows]
+    return np.where(is_late, before, rows) if is_late[0] else rows
+
+
+def _is_held(one: Printed) -> bool:
+    return meaning(one.name).split != "train" or "epoch" in words_of(one.name)
+
+
 def final_values(one: Printed, rows: Ints, lines: Lines, places: Places, by_epoch: bool) -> Ints:
     """Which of a bar's redrawings, or of an evaluation's running means, say something new."""
     kept = np.arange(len(rows))
@@ -35,9 +49,8 @@ def final_values(one: Printed, rows: Ints, lines: Lines, places: Places, by_epoc
         is_redrawn |= bool((lines.step != lines.total)[lines.of(one.kind)].any())
     elif one.kind.style == "tqdm" and one.kind not in places.in_pass:
         # A bar goes on showing the last validation, and begins an epoch with the values of the one before.
-        is_held = meaning(one.name).split != "train" or "epoch" in words_of(one.name)
         is_same = np.diff(one.values, prepend=np.nan) == 0
-        kept = kept[~(is_same & (is_held | (lines.step[rows] == 0)))]
+        kept = kept[~(is_same & (_is_held(one) | (lines.step[rows] == 0)))]
     if is_redrawn:
         where = np.nan_to_num(counter[kept])
         kept = kept[(np.diff(where, append=np.inf) != 0) | (np.diff(places.attempt[rows[kept]], append=-1) != 0)]
