@@ -216,6 +216,26 @@ def test_models_that_are_made_together_and_trained_in_turn_stay_apart(attached):
     assert "untrained_weights" not in kinds(run)
 
 
+def test_bare_tensors_a_model_that_is_never_called_and_a_skipped_update(attached):
+    run, losses = attached("""
+        model, weight = build(), torch.ones(4, 3, requires_grad=True)
+        scaler = torch.amp.GradScaler("cpu")
+        for weights, forward in [(model.parameters(), model.forward), ([weight], lambda inputs: inputs @ weight)]:
+            optimizer = torch.optim.SGD(weights, lr=0.1)
+            for index, (inputs, labels) in enumerate(loader):
+                optimizer.zero_grad()
+                loss = cross_entropy(forward(inputs), labels) * (float("inf") if index == 3 else 1)
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+                losses.append(loss.item())
+        tell()
+    """)
+    assert (values(run, "loss"), list(run.steps.step)) == (losses, 2 * list(range(5)))
+    assert values(run, "loss", "step") == 2 * [0, 1, 2, 3, 3, 4]
+    assert set(run.layers.layer) == {"0", "3", "weight_0"}
+
+
 def test_updates_by_hand_are_a_training_and_attribution_is_none(attached, folder):
     source = """
         model = build()
@@ -385,6 +405,25 @@ def test_a_hang_names_its_line(programs, attach, folder):
     (hung,) = (finding for finding in findings(load_run(folder)) if finding.kind == "hung")
     file, line = hung.where.split(":")
     assert (folder.parent / file).read_text().splitlines()[int(line) - 1] == "time.sleep(600)"
+
+
+@pytest.mark.slow
+def test_accelerate_counts_as_plain_torch(attached):
+    run, losses = attached("""
+        from accelerate import Accelerator
+        accelerator, model = Accelerator(cpu=True, gradient_accumulation_steps=2), build()
+        model, optimizer, batches = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.1), loader)
+        for epoch in range(2):
+            for inputs, labels in batches:
+                with accelerator.accumulate(model):
+                    accelerator.backward(loss := cross_entropy(model(inputs), labels))
+                    optimizer.step()
+                    optimizer.zero_grad()
+                losses.append(loss.item())
+        tell()
+    """)
+    assert values(run, "loss") == pytest.approx([(a + b) / 2 for a, b in zip(losses[::2], losses[1::2], strict=True)])
+    assert (values(run, "loss", "step"), values(run, "loss", "epoch")) == (list(range(6)), [0, 0, 0, 1, 1, 1])
 
 
 @pytest.mark.slow

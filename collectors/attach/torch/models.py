@@ -30,7 +30,9 @@ def weights_of(optimizer: Any) -> list[Any]:
 def weights_below(loss: Any) -> list[Any]:
     """The parameters that a loss depends on, those nearest to it first."""
     losses = loss if isinstance(loss, list | tuple) else [loss]
-    waiting, seen, found = deque(getattr(one, "grad_fn", None) for one in losses), set(), []
+    waiting = deque(getattr(one, "grad_fn", None) for one in losses)
+    seen: set[Any] = set()
+    found = []
     while waiting and len(seen) < _MOST_NODES:
         if (node := waiting.popleft()) is not None and node not in seen:
             seen.add(node)

@@ -173,7 +173,7 @@ class TorchProcess:
 
     def _update_scale(self, update: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not is_compiling() and (losses := self._losses):
-            GUARD.run(_LOSS, losses.on_update)  # what is left is the loss of an update that was skipped
+            GUARD.run(_LOSS, losses.on_update, step=losses.step)  # what is left is the loss of a skipped update
         return update(*args, **kwargs)
 
     # Loaders and checkpoints
