@@ -67,7 +67,7 @@ class RunReport:
         return page.html
 
     def numbers(self) -> dict[str, Any]:
-        """What `--json` writes. docs/report.md lists the keys."""
+        """What `--json` writes. docs/json.md lists the keys."""
         run, summary = self.run, summarise(self.run)
         return {
             "version": JSON_VERSION,

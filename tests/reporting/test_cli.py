@@ -69,7 +69,7 @@ def test_json_is_strict_and_has_the_pages_numbers(folder, tmp_path):
         **{"metric": "val_loss", "direction": "min", "last": None, "best": 1, "best_step": 1, "best_epoch": 1},
         **{"count": 4, "not_finite": 1},
     }
-    documented = (ROOT / "docs" / "report.md").read_text()
+    documented = (ROOT / "docs" / "json.md").read_text()
     assert [key for key in (*numbers, *numbers["nodes"][0]) if f"`{key}`" not in documented] == []
     assert (tmp_path / "a" / "b.html").exists() and not (folder / "report.html").exists()
 
