@@ -236,6 +236,24 @@ def test_bare_tensors_a_model_that_is_never_called_and_a_skipped_update(attached
     assert set(run.layers.layer) == {"0", "3", "weight_0"}
 
 
+@pytest.mark.parametrize("epochs", [5, 180])
+def test_an_optimizer_that_never_steps_is_named_and_keeps_every_loss(attached, epochs):
+    source = f"""
+        model = build()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range({epochs}):
+            for inputs, labels in loader:
+                optimizer.zero_grad()
+                (loss := cross_entropy(model(inputs), labels)).backward()
+                losses.append(loss.item())
+        tell()
+    """
+    run, losses = attached(source, quiet=False)
+    steps = list(range(6 * epochs))
+    assert (values(run, "loss"), values(run, "loss", "step"), list(run.steps.step)) == (losses, steps, steps)
+    assert "untrained_weights" in kinds(run) and len(run.warnings) == 1
+
+
 def test_updates_by_hand_are_a_training_and_attribution_is_none(attached, folder):
     source = """
         model = build()

@@ -135,7 +135,7 @@ class Search:
         weights = weights_below(loss)
         if self._sample and (weight := self._sample[0]()) is not None and not _part(weight).equal(self._sample[1]):
             if not isinstance(model := find_models(weights)[0], Weights):
-                self._begin([model], [], start_step=done).hook._training.count_pass()
+                self._begin([model], [], start_step=done).steps.count_pass()
         elif weights:
             self._sample = weakref.ref(weights[0]), _part(weights[0]).clone()
 

@@ -12,6 +12,9 @@ from .loaders import LoaderWatch, Pass
 from .losses import Losses
 from .models import weights_of, with_names
 
+_CLEARINGS_OF_A_LOOP = 3  # of the gradients, with no update. Fewer may be trial passes
+_MOST_UNUSED = 100_000  # for a model whose batches cannot be counted
+
 
 class FoundTraining:
     """Without optimizers, the script updates the weights by hand, and each batch is a step."""
@@ -22,7 +25,9 @@ class FoundTraining:
         named_models, named_optimizers = with_names(models, optimizers)
         with OWN_COLLECTORS.attaching():
             self.hook = TorchHook(FOLDER, _as_given(named_models), _as_given(named_optimizers), start_step=start_step)
-        self.loop = self.hook._loop
+        self.loop, self.steps = self.hook._loop, self.hook._training
+        self._unused: list[Any] = []  # each loss since the latest update
+        self._times_cleared = 0  # of the gradients, in that time
         self._take(named_optimizers)
         self.hook._guard.run(PARAMS, lambda: self.hook.log_params(find_settings()))
         self.loaders = LoaderWatch(self.loop, self.hook._guard, models, passes)
@@ -35,7 +40,7 @@ class FoundTraining:
         self.models = self.loaders.models = models
         self.optimizers = optimizers
         named_models, named_optimizers = with_names(models, optimizers)
-        self.hook._training.replace(self.hook._hooked, named_models, named_optimizers)
+        self.steps.replace(self.hook._hooked, named_models, named_optimizers)
         self._take(named_optimizers)
         if pending is not None:
             self.losses.add(pending, self.loop.next_step)
@@ -49,12 +54,31 @@ class FoundTraining:
         self.loaders.on_backward()
         if loss is None:
             return
-        is_a_step = not self.optimizers or self.hook._training.items_are_steps
-        if self.losses.is_pending and (is_a_step or self._has_cleared_gradients()):
+        if not self.optimizers:
             self.losses.take_pending()
-        self.losses.add(loss, self.loop.next_step)
-        if is_a_step:
+            self.losses.add(loss, self.loop.next_step)
             self.losses.on_update()
+            return
+        if not self.losses.is_pending:
+            self._unused, self._times_cleared = [], 0
+        elif self._has_cleared_gradients():
+            self.losses.take_pending()
+            self._times_cleared += 1
+        self.losses.add(loss, self.loop.next_step)
+        self._unused.append(loss)
+        if self.loop.batches_in_step >= self.steps.most_batches_in_step():
+            self._count_batches_as_steps()
+            self.change(self.models, [])  # an optimizer that steps after all joins again
+        elif len(self._unused) > _MOST_UNUSED:
+            self._unused.clear()
+
+    def _count_batches_as_steps(self) -> None:
+        """The optimizers are not seen to step, so the losses that waited for an update get a step each."""
+        unused, self._unused = self._unused, []
+        self.losses.take_pending()
+        for step, loss in enumerate(unused, self.loop.next_step):
+            self.hook.log({"loss": loss}, step)
+        self.steps.count_batches_as_steps(len(unused))
 
     def _has_cleared_gradients(self) -> bool:
         """Then the earlier losses are part of no update, as after a trial pass or a batch that the script skipped."""
@@ -69,7 +93,12 @@ class FoundTraining:
 
     def _log_last_loss(self) -> None:
         if self.hook in self.hook._session.holders:  # not in a forked child
-            self.hook._guard.run(VALUES, self.losses.finish)
+            self.hook._guard.run(VALUES, self._finish_losses)
+
+    def _finish_losses(self) -> None:
+        self.losses.finish()
+        if self._times_cleared >= _CLEARINGS_OF_A_LOOP and not self.steps.has_stepped and self.losses.is_pending:
+            self._count_batches_as_steps()
 
 
 def _as_given(named: dict[Any, Any]) -> Any:

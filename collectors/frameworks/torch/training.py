@@ -21,6 +21,7 @@ from .shapes import SHAPES, note_shapes
 # So many batches with no update are no accumulation: before the first update, and as a multiple of the usual after it.
 _MOST_BEFORE_UPDATE = 1024
 _MOST_TIMES_THE_USUAL = 64
+_UPDATES = "updates, so each batch counts as a step"
 _UNSEEN = "the optimizer that the hook was given is not seen to step"
 
 
@@ -81,7 +82,7 @@ class TorchTraining:
         self._iterates = self._saw_batch = self._in_optimizer = self._continues = False
         self._updates = 0  # in this step, as far as the hooks saw
         self._saw_backward = False
-        self.items_are_steps = False  # while the optimizer cannot be seen
+        self._items_are_steps = False  # while the optimizer cannot be seen
 
     @guarded(STEPS)
     def begin(self, warmup_steps: int) -> None:
@@ -137,6 +138,19 @@ class TorchTraining:
         batches = self._loop.batches_in_step
         if finished and self._loop.owner is self and batches > 2 * self._loop.batches_per_update + 1:
             self._report_unseen(f"the steps of the last {batches:,} batches")
+
+    def most_batches_in_step(self) -> int:
+        """More than these with no update are no accumulation."""
+        return self._loop.batches_per_update * _MOST_TIMES_THE_USUAL if self.has_stepped else _MOST_BEFORE_UPDATE
+
+    def count_batches_as_steps(self, batches: int) -> None:
+        """No update has come for so many. They share the time of the step that was under way."""
+        loop = self._loop
+        self._report_unseen(_UPDATES)
+        loop.cancel_step()
+        self._samples.forget()
+        loop.set_samples(loop.batch_size or 0)
+        loop.end_step(batches)
 
     def _report_unseen(self, what: str) -> None:
         self._session.report(what, _UNSEEN)
@@ -225,12 +239,12 @@ class TorchTraining:
     def end_item(self) -> None:
         """The loop is done with an item."""
         self.catch_up()
-        if self._stepped or (self.items_are_steps and self._loop.in_step):
+        if self._stepped or (self._items_are_steps and self._loop.in_step):
             self._end_step()
 
     def _lose_sight_of_optimizer(self, cause: str) -> None:
         if self._iterates:
-            self.items_are_steps = True
+            self._items_are_steps = True
         else:
             self._guard.turn_off(STEPS, f"{cause}: loop over hook.iterate(...)")
 
@@ -273,7 +287,7 @@ class TorchTraining:
         self._timer.reset()
         if self._loop.owner is not self:
             return
-        self.items_are_steps = False
+        self._items_are_steps = False
         if self._loop.record_event and is_capturing():  # replaying the graph will run no Python
             self._lose_sight_of_optimizer("the optimizer's step is part of a CUDA graph")
             self._loop.cancel_step()  # capturing is no update
@@ -329,11 +343,9 @@ class TorchTraining:
         loop.begin_step(phase)
         if not self._optimizers and loop.owner is self:
             self._end_step()
-        elif loop.batches_in_step > _MOST_TIMES_THE_USUAL and not self.items_are_steps:
-            usual = loop.batches_per_update
-            if loop.batches_in_step > (usual * _MOST_TIMES_THE_USUAL if self.has_stepped else _MOST_BEFORE_UPDATE):
-                self._report_unseen("updates, so each batch counts as a step")
-                self._lose_sight_of_optimizer(_UNSEEN)
+        elif loop.batches_in_step > self.most_batches_in_step() and not self._items_are_steps:
+            self._report_unseen(_UPDATES)
+            self._lose_sight_of_optimizer(_UNSEEN)
 
     def _end_step(self) -> None:
         self._stepped.clear()
@@ -352,7 +364,7 @@ class TorchTraining:
     def _is_plain_step(self) -> bool:
         has_closure = any(hooks.has_closure for hooks in self._optimizers)
         updates_once = self._updates == 1 or (self._updates > 1 and len(self._optimizers) > 1)
-        return self._saw_backward and updates_once and not has_closure and not self.items_are_steps
+        return self._saw_backward and updates_once and not has_closure and not self._items_are_steps
 
 
 def _merged(groups: list[dict[str | int, Any]]) -> dict[str | int, Any]:
