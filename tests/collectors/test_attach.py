@@ -254,6 +254,68 @@ def test_an_optimizer_that_never_steps_is_named_and_keeps_every_loss(attached, e
     assert "untrained_weights" in kinds(run) and len(run.warnings) == 1
 
 
+@pytest.mark.parametrize("clears", [True, False])
+def test_backward_passes_that_no_update_uses_are_no_steps(attached, clears):
+    source = f"""
+        model = build()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(3):
+            for inputs, labels in loader:
+                cross_entropy(model(inputs), labels).backward()  # an attack
+                optimizer.zero_grad()
+                (loss := cross_entropy(model(inputs), labels)).backward()
+                optimizer.step()
+                losses.append(loss.item())
+            for _ in range(200 * (epoch < 2)):
+                {clears} and model.zero_grad()
+                model(x[:2]).sum().backward()
+        tell()
+    """
+    run, losses = attached(source, quiet=not clears)
+    assert (values(run, "loss"), list(run.steps.step)) == (losses, list(range(18)))
+    assert run.params["global_batch_size"] == 8
+
+
+def test_an_optimizer_that_joins_late_a_given_gradient_and_a_trained_input(attached):
+    run, losses = attached("""
+        critic, picture, minus_one = nn.Linear(4, 1), torch.ones(4, requires_grad=True), -torch.ones(1)
+        first, painter = torch.optim.SGD(critic.parameters(), lr=0.1), torch.optim.SGD([picture], lr=0.1)
+        for index, (inputs, _) in enumerate(loader):
+            first.zero_grad()
+            (score := critic(inputs).mean(0)).backward(minus_one)
+            first.step()
+            losses.append(-score.item())
+            if index % 3 == 2:
+                painter.zero_grad()
+                picture.square().sum().backward()
+                painter.step()
+        tell()
+    """)
+    assert (values(run, "loss"), values(run, "loss/first")) == ([], losses)
+    assert values(run, "loss/painter") == pytest.approx([4, 2.56])
+
+
+@pytest.mark.parametrize(("steps", "new_model", "followed"), [(12, False, 55), (1, False, 55), (2, True, 50)])
+def test_a_new_optimizer_in_every_round(attached, steps, new_model, followed):
+    source = f"""
+        import gc
+        gc.freeze()  # which makes the search for each model quick
+        model = build()
+        for _ in range(55):
+            model = build() if {new_model} else model
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            for _ in range({steps}):
+                optimizer.zero_grad()
+                (loss := cross_entropy(model(x), data.tensors[1])).backward()
+                optimizer.step()
+                losses.append(loss.item())
+        tell()
+    """
+    run, losses = attached(source, quiet=steps == 12)
+    assert (values(run, "loss"), len(run.steps)) == (losses[: followed * steps], followed * steps)
+    assert values(run, "loss", "step") == list(run.steps.step)
+
+
 def test_updates_by_hand_are_a_training_and_attribution_is_none(attached, folder):
     source = """
         model = build()

@@ -5,7 +5,9 @@ from typing import Any
 
 from ...frameworks.torch.cuda import is_capturing
 from ...frameworks.torch.tensors import local_part
+from ...recording.loop import Loop
 
+LATEST_TURN = 10  # an optimizer whose first step comes later begins a training of its own, unless the other goes on
 _SCALE = "runfolio scale"
 _NODES_ABOVE_SCALING = 8  # as in `scaler.scale(loss) / batches`
 
@@ -80,26 +82,82 @@ class Losses:
             self._log({name if are_separate else "loss": value}, step)
 
 
+class EarlyLosses:
+    """Holds back the first losses while another optimizer may still join, since that changes their name."""
+
+    def __init__(self, log: Callable[[dict[str, Any], int | None], None], loop: Loop) -> None:
+        self._log = log
+        self._loop = loop
+        self._held: list[tuple[Any, int, int | None]] | None = None  # each with its step and epoch
+        self._optimizers: dict[Any, Any] = {}
+        self._first: list[Any] = []
+
+    def hold(self) -> None:
+        """The script has optimizers that the training has not used yet."""
+        if self._held is None and self._loop.steps_done <= 1:
+            self._held = []
+
+    def follow(self, optimizers: dict[Any, Any]) -> None:
+        """The training goes on with these, by name."""
+        self._optimizers = optimizers
+
+    def log(self, values: dict[str, Any], step: int | None) -> None:
+        """As `TorchHook.log`."""
+        loop = self._loop
+        if self._held is not None:
+            if len(self._optimizers) == 1 and loop.steps_done <= LATEST_TURN:
+                self._first = self._first or list(self._optimizers.values())
+                self._held.append((values["loss"], loop.step if step is None else step, loop.epoch))
+                return
+            names = [f"loss/{name}" for name, one in self._optimizers.items() if one in self._first]
+            self.release(names[0] if names and "loss" not in values else "loss")
+        self._log(values, step)
+
+    def release(self, name: str = "loss") -> None:
+        """Logs what was held."""
+        loop, held, self._held, self._first = self._loop, self._held or [], None, []
+        epoch = loop.epoch
+        for value, step, its_epoch in held:
+            loop.epoch = its_epoch
+            self._log({name: value}, step)
+        loop.epoch = epoch
+
+
 def mark_scaled(scaled: Any, scale: Any) -> None:
     """Notes in the graph that `GradScaler` has multiplied these by `scale`."""
-    for tensor in scaled if isinstance(scaled, list | tuple) else [scaled]:
+    for tensor in _as_sequence(scaled):
         if (node := getattr(tensor, "grad_fn", None)) is not None:
             node.metadata[_SCALE] = scale
 
 
-def value_of(tensors: Any, may_be_scaled: bool) -> Any:
-    """The sum of the losses: a float, or a tensor on a GPU, which nobody waits for. None for what is no loss."""
+def value_of(tensors: Any, gradients: Any, may_be_scaled: bool) -> Any:
+    """The sum of the losses: a float, or a tensor on a GPU, which nobody waits for. None for what is no loss.
+
+    Each counts times its gradient, as in a Wasserstein GAN's `score.backward(minus_one)`.
+    """
     total = None
-    for loss in tensors if isinstance(tensors, list | tuple) else (tensors,):
+    factors = _as_sequence(gradients)
+    for index, loss in enumerate(_as_sequence(tensors)):
+        factor = factors[index] if index < len(factors) else None
         if not hasattr(loss, "numel") or loss.numel() != 1 or loss.is_meta or (loss.is_cuda and is_capturing()):
             return None
         scale = _scale_of(loss) if may_be_scaled else None
         if loss.is_cpu and not hasattr(loss, "placements"):
             value = loss.item() if scale is None else loss.item() / scale.item()
+            value = value if factor is None else value * factor.item()
         else:  # a new tensor in either case, since the script may change its own in place
-            value = local_part(loss.detach()).reshape(()).float() / (1.0 if scale is None else scale.to(loss.device))
+            value = _as_scalar(loss) / (1.0 if scale is None else scale.to(loss.device))
+            value = value if factor is None else value * _as_scalar(factor)
         total = value if total is None else total + value
     return total
+
+
+def _as_sequence(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else (given,)
+
+
+def _as_scalar(tensor: Any) -> Any:
+    return local_part(tensor.detach()).reshape(()).float()
 
 
 def _scale_of(loss: Any) -> Any:

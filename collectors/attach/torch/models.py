@@ -28,7 +28,7 @@ def weights_of(optimizer: Any) -> list[Any]:
 
 
 def weights_below(loss: Any) -> list[Any]:
-    """The parameters that a loss depends on, those nearest to it first."""
+    """The tensors that get a gradient from a loss, those nearest to it first."""
     losses = loss if isinstance(loss, list | tuple) else [loss]
     waiting = deque(getattr(one, "grad_fn", None) for one in losses)
     seen: set[Any] = set()
@@ -37,7 +37,7 @@ def weights_below(loss: Any) -> list[Any]:
         if (node := waiting.popleft()) is not None and node not in seen:
             seen.add(node)
             waiting += [earlier for earlier, _ in node.next_functions]
-            if isinstance(leaf := getattr(node, "variable", None), torch.nn.Parameter):
+            if (leaf := getattr(node, "variable", None)) is not None:
                 found.append(leaf)
     return found
 

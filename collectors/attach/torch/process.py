@@ -152,7 +152,7 @@ class TorchProcess:
         if not TRAINERS.is_running:
             GUARD.run(ATTACH, self._search.on_backward, tensors)
         if losses := self._losses:
-            loss = value_of(tensors, bool(self._scaler_classes)) if gradients is None else None
+            loss = value_of(tensors, gradients, bool(self._scaler_classes))
             if training := self._search.training:
                 training.on_backward(loss)
             elif loss is not None:

@@ -11,13 +11,14 @@ from ...frameworks.own_collectors import OWN_COLLECTORS
 from ...frameworks.torch.optimizers import OptimizerHooks, innermost
 from ..shared import GUARD, TRAINERS
 from .loaders import Pass
+from .losses import LATEST_TURN
 from .models import Weights, find_models, weights_below, weights_of, with_further, wrapped_since
 
 if TYPE_CHECKING:
     from .training import FoundTraining
 
 _MOST_CHANGES = 50  # each searches all of Python's objects, and a script may make an optimizer in every step
-_LATEST_TURN = 10  # an optimizer whose first step comes later begins a training of its own, unless the other goes on
+_FEW_STEPS = 10  # a further optimizer for the same model is no such change, if the last one took more steps
 _MOST_PASSES_BY_HAND = 64
 _COMPARED_ELEMENTS = 1024
 
@@ -55,8 +56,9 @@ class Search:
         # A GAN's generator may run without gradients for its critic's update.
         counts = torch.is_grad_enabled() or (training is not None and not training.has_stepped)
         if counts and (optimizers := self._candidates_for(module.parameters())):
+            known = training.weights if training and training.has_stepped else None
             self._adopt(optimizers, module)
-            self._may_be_unwrapped = True
+            self._may_be_unwrapped = self.training is not None and self.training.weights != known
 
     def on_backward(self, loss: Any) -> None:
         """A backward pass begins. This finds a model whose forward pass could not be seen."""
@@ -72,13 +74,15 @@ class Search:
     def on_step(self, optimizer: Any) -> None:
         """An optimizer is about to step that is not the training's, such as one that was unpickled or set aside."""
         if self.is_on and innermost(optimizer) is optimizer:
-            is_early = self.training is not None and self.training.loop.steps_done <= _LATEST_TURN
+            is_early = self.training is not None and self.training.loop.steps_done <= LATEST_TURN
             takes_turns = optimizer in self._adopted or (is_early and optimizer not in self._alive())
             self._adopt([optimizer], takes_turns=takes_turns)
 
     def after_step(self, training: "FoundTraining") -> None:
         """The training has made an update. Candidates that it did not use are set aside, and count if they step."""
         training.has_stepped = True
+        if self.candidates and self._alive():
+            training.early_losses.hold()
         self.candidates.clear()
 
     def end(self, error: BaseException | None = None) -> None:
@@ -98,7 +102,7 @@ class Search:
 
     def _adopt(self, optimizers: list[Any], called: Any = None, takes_turns: bool = False) -> None:
         """The optimizers join the training, or else begin the next."""
-        if not self.is_on or self._has_changed_too_often():
+        if not self.is_on or self._has_changed_too_often(optimizers):
             self.candidates.clear()
             return
         self.candidates = [weakref.ref(one) for one in self._alive() if one not in optimizers]
@@ -120,11 +124,19 @@ class Search:
         if pending is not None and called is None:  # the backward pass came before we knew whose it was
             found.losses.add(pending, found.loop.next_step)
 
-    def _has_changed_too_often(self) -> bool:
-        self._changes += 1
+    def _has_changed_too_often(self, optimizers: list[Any]) -> bool:
+        training = self.training
+        weights = {id(weight) for optimizer in optimizers for weight in weights_of(optimizer)}
+        going_on = training if training and weights <= training.weights else None
+        if not going_on or going_on.loop.steps_done - going_on.changed_at <= _FEW_STEPS:
+            self._changes += 1
         if self._changes > _MOST_CHANGES:
             self.is_over = True
             GUARD.turn_off("further optimizers", f"the script has made more than {_MOST_CHANGES}")
+            if going_on:
+                going_on.change(going_on.models, [])
+            else:  # the losses that follow are another model's
+                self.end()
         return self.is_over
 
     def _look_for_updates_by_hand(self, loss: Any) -> None:
@@ -132,7 +144,7 @@ class Search:
         done, self._passes_by_hand = self._passes_by_hand, self._passes_by_hand + 1
         if done & (done - 1) or not self.is_on:  # at 0, 1, 2, 4, ...
             return
-        weights = weights_below(loss)
+        weights = [weight for weight in weights_below(loss) if isinstance(weight, torch.nn.Parameter)]
         if self._sample and (weight := self._sample[0]()) is not None and not _part(weight).equal(self._sample[1]):
             if not isinstance(model := find_models(weights)[0], Weights):
                 self._begin([model], [], start_step=done).steps.count_pass()

@@ -5,15 +5,17 @@ from typing import Any
 
 from ...frameworks.guard import PARAMS, VALUES
 from ...frameworks.own_collectors import OWN_COLLECTORS
+from ...frameworks.torch.training import MOST_BEFORE_UPDATE
 from ...torch import TorchHook
 from ..shared import FOLDER
 from ..variables import find_settings
 from .loaders import LoaderWatch, Pass
-from .losses import Losses
+from .losses import EarlyLosses, Losses
 from .models import weights_of, with_names
 
-_CLEARINGS_OF_A_LOOP = 3  # of the gradients, with no update. Fewer may be trial passes
-_MOST_UNUSED = 100_000  # for a model whose batches cannot be counted
+# How often the gradients are cleared with no update.
+_CLEARINGS_OF_A_LOOP = 3  # fewer, in a script that never updates, are trial passes
+_MOST_CLEARINGS_IN_STEP = 64  # an attack on each batch takes fewer
 
 
 class FoundTraining:
@@ -26,8 +28,10 @@ class FoundTraining:
         with OWN_COLLECTORS.attaching():
             self.hook = TorchHook(FOLDER, _as_given(named_models), _as_given(named_optimizers), start_step=start_step)
         self.loop, self.steps = self.hook._loop, self.hook._training
-        self._unused: list[Any] = []  # each loss since the latest update
-        self._times_cleared = 0  # of the gradients, in that time
+        self.steps.doubts_long_steps = False
+        self.early_losses = EarlyLosses(self.hook.log, self.loop)
+        self._before_update: list[Any] = []  # each loss, until the first update
+        self._times_cleared = 0  # since the latest update
         self._take(named_optimizers)
         self.hook._guard.run(PARAMS, lambda: self.hook.log_params(find_settings()))
         self.loaders = LoaderWatch(self.loop, self.hook._guard, models, passes)
@@ -46,7 +50,9 @@ class FoundTraining:
             self.losses.add(pending, self.loop.next_step)
 
     def _take(self, optimizers: dict[Any, Any]) -> None:
-        self.losses = Losses(self.hook.log, optimizers)
+        self.losses = Losses(self.early_losses.log, optimizers)
+        self.early_losses.follow(optimizers)
+        self.changed_at = self.loop.steps_done
         self.weights = {id(weight) for model in self.models for weight in model.parameters()}
 
     def on_backward(self, loss: Any) -> None:
@@ -60,25 +66,34 @@ class FoundTraining:
             self.losses.on_update()
             return
         if not self.losses.is_pending:
-            self._unused, self._times_cleared = [], 0
+            self._before_update, self._times_cleared = [], 0
         elif self._has_cleared_gradients():
-            self.losses.take_pending()
-            self._times_cleared += 1
+            self._drop_earlier_passes()
         self.losses.add(loss, self.loop.next_step)
-        self._unused.append(loss)
-        if self.loop.batches_in_step >= self.steps.most_batches_in_step():
-            self._count_batches_as_steps()
-            self.change(self.models, [])  # an optimizer that steps after all joins again
-        elif len(self._unused) > _MOST_UNUSED:
-            self._unused.clear()
+        if not self.steps.has_stepped:
+            self._before_update.append(loss)
+            if len(self._before_update) > MOST_BEFORE_UPDATE:
+                self._count_batches_as_steps()
+                self.change(self.models, [])  # an optimizer that steps after all joins again
+
+    def _drop_earlier_passes(self) -> None:
+        self.losses.take_pending()
+        self._times_cleared += 1
+        if not self.steps.has_stepped:  # they may yet turn out to be all that there is
+            return
+        if self._times_cleared < _MOST_CLEARINGS_IN_STEP:
+            self.steps.drop_earlier_batches()
+        else:  # as in a test of robustness, or a measurement of Fisher information
+            self.hook._session.report("the loss of some backward passes", "no update uses their gradients")
+            self.steps.abandon_step()
 
     def _count_batches_as_steps(self) -> None:
         """The optimizers are not seen to step, so the losses that waited for an update get a step each."""
-        unused, self._unused = self._unused, []
+        losses, self._before_update = self._before_update, []
         self.losses.take_pending()
-        for step, loss in enumerate(unused, self.loop.next_step):
+        for step, loss in enumerate(losses, self.loop.next_step):
             self.hook.log({"loss": loss}, step)
-        self.steps.count_batches_as_steps(len(unused))
+        self.steps.count_batches_as_steps(len(losses))
 
     def _has_cleared_gradients(self) -> bool:
         """Then the earlier losses are part of no update, as after a trial pass or a batch that the script skipped."""
@@ -97,6 +112,7 @@ class FoundTraining:
 
     def _finish_losses(self) -> None:
         self.losses.finish()
+        self.early_losses.release()
         if self._times_cleared >= _CLEARINGS_OF_A_LOOP and not self.steps.has_stepped and self.losses.is_pending:
             self._count_batches_as_steps()
 

@@ -19,7 +19,7 @@ from .samples import SampleCounter
 from .shapes import SHAPES, note_shapes
 
 # So many batches with no update are no accumulation: before the first update, and as a multiple of the usual after it.
-_MOST_BEFORE_UPDATE = 1024
+MOST_BEFORE_UPDATE = 1024
 _MOST_TIMES_THE_USUAL = 64
 _UPDATES = "updates, so each batch counts as a step"
 _UNSEEN = "the optimizer that the hook was given is not seen to step"
@@ -60,6 +60,7 @@ class TorchTraining:
         self.guard = self._guard = guard
         self.members: list[Hooked] = []
         self.has_stepped = False
+        self.doubts_long_steps = True  # False for a caller that sees all optimizers and all backward passes
         self._session = session
         self._loop = loop = session.loop
         self._samples = SampleCounter(loop, batch_size)
@@ -139,9 +140,18 @@ class TorchTraining:
         if finished and self._loop.owner is self and batches > 2 * self._loop.batches_per_update + 1:
             self._report_unseen(f"the steps of the last {batches:,} batches")
 
-    def most_batches_in_step(self) -> int:
-        """More than these with no update are no accumulation."""
-        return self._loop.batches_per_update * _MOST_TIMES_THE_USUAL if self.has_stepped else _MOST_BEFORE_UPDATE
+    def drop_earlier_batches(self) -> None:
+        """A backward pass is about to begin, and the gradients of the step's earlier ones have been cleared."""
+        loop = self._loop
+        kept = int(loop.is_light and loop.batches_in_step > 0)  # a light step has counted this batch already
+        loop.samples_in_step = kept and loop.samples_in_step // loop.batches_in_step
+        loop.batches_in_step = kept
+
+    def abandon_step(self) -> None:
+        """What has gone into the step so far is time between steps."""
+        self._guard.run(STEPS, self.items.wake)
+        self._loop.cancel_step()
+        self._loop.leave_steps()
 
     def count_batches_as_steps(self, batches: int) -> None:
         """No update has come for so many. They share the time of the step that was under way."""
@@ -343,9 +353,11 @@ class TorchTraining:
         loop.begin_step(phase)
         if not self._optimizers and loop.owner is self:
             self._end_step()
-        elif loop.batches_in_step > self.most_batches_in_step() and not self._items_are_steps:
-            self._report_unseen(_UPDATES)
-            self._lose_sight_of_optimizer(_UNSEEN)
+        elif loop.batches_in_step > _MOST_TIMES_THE_USUAL and self.doubts_long_steps and not self._items_are_steps:
+            usual = loop.batches_per_update
+            if loop.batches_in_step > (usual * _MOST_TIMES_THE_USUAL if self.has_stepped else MOST_BEFORE_UPDATE):
+                self._report_unseen(_UPDATES)
+                self._lose_sight_of_optimizer(_UNSEEN)
 
     def _end_step(self) -> None:
         self._stepped.clear()
