@@ -9,6 +9,8 @@ from ..store.secrets import first_words
 _HEADER = "Traceback (most recent call last):"
 _COLOR = re.compile(r"\x1b\[[0-9;]*m")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+# torchrun, and so Accelerate's launcher, turns the signal that stops it into an exception and exit code 1.
+_STOPPED_LAUNCHER = re.compile(r"SignalException: Process \d+ got signal: (\d{1,2})$")
 
 
 def ending_of_command(code: int, streams: list[str]) -> Ending:
@@ -19,6 +21,8 @@ def ending_of_command(code: int, streams: list[str]) -> Ending:
         return Ending("killed", _signal_name(-code))
     for text in streams:
         if found := _last_traceback(text):
+            if stopped := _STOPPED_LAUNCHER.search(found[0]):
+                return Ending("killed", _signal_name(int(stopped[1])))
             return Ending("failed", f"exit code {code} ({first_words(found[0], MAX_REASON_CHARS)})", found[1])
     return Ending("failed", f"exit code {code}")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .findings.finding import ENDINGS, SEVERITIES, Finding
+from .findings.finding import ENDINGS, SEVERITIES, SPOIL_THE_RUN, Finding
 
 MOST_OF_IT = 0.6
 SAME_EVENT_STEPS = 10
@@ -19,10 +19,15 @@ def in_order(findings: list[Finding]) -> list[Finding]:
     return ordered
 
 
-def worst_first(finding: Finding) -> tuple[int, bool, bool, float]:
-    """A sort key: by severity, then how the run ended, then causes with their symptoms, then by cost."""
-    is_cause = bool(finding.absorbed)
-    return SEVERITIES.index(finding.severity), finding.kind not in ENDINGS, not is_cause, -(finding.seconds or 0)
+def worst_first(finding: Finding) -> tuple[int, bool, bool, bool, float]:
+    """A sort key: by severity, then the run's end, causes with their symptoms, what spoils the run, and cost."""
+    return (
+        SEVERITIES.index(finding.severity),
+        finding.kind not in ENDINGS,
+        not finding.absorbed,
+        finding.kind not in SPOIL_THE_RUN,
+        -(finding.seconds or 0),
+    )
 
 
 def absorb_symptoms(findings: list[Finding]) -> list[Finding]:

@@ -11,6 +11,19 @@ from .evidence import GPU_MEMORY, HOST_MEMORY, Evidence, Place
 
 SEVERITIES = ("critical", "warning", "info")
 ENDINGS = ("failed", "killed")  # the kinds that say how the run ended
+# These have no price in seconds, or one that keeps growing: they put the whole run in doubt.
+SPOIL_THE_RUN = (
+    "hung",
+    "not_learning",
+    "stale_gradients",
+    "double_softmax",
+    "exploding_gradients",
+    "vanishing_gradients",
+    "dead_units",
+    "untrained_weights",
+    "wrong_mode",
+    "replicas_differ",
+)
 
 
 @dataclass

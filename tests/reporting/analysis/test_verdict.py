@@ -61,6 +61,13 @@ def test_a_cause_may_precede_a_finding_that_stays():
     assert [one.kind for one in ordered] == ["failed", "a", "diverged"] and ordered[1].severity == "critical"
 
 
+def test_a_fault_in_learning_stands_before_what_only_costs_time():
+    given = [found("stall", seconds=1), found("input_bound", seconds=9), found("untrained_weights")]
+    given += [found("dead_units", "info"), found("hung", seconds=2)]
+    kinds = [finding.kind for finding in absorb_symptoms(given)]
+    assert kinds == ["hung", "untrained_weights", "input_bound", "stall", "dead_units"]
+
+
 def test_divergence_leaves_an_earlier_spike_alone():
     diverged = found("diverged", "critical", steps=[900])
     assert len(absorb_symptoms([diverged, found("loss_spike", steps=[100])])) == 2
