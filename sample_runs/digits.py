@@ -1,5 +1,7 @@
 """The data and the model that the torch examples share."""
 
+from collections import OrderedDict
+
 import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -15,14 +17,15 @@ def datasets() -> tuple[TensorDataset, TensorDataset]:
 
 
 def network(width: int = 32) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(1, width, 3, padding=1),
-        nn.ReLU(),
-        nn.Conv2d(width, width, 3, padding=1),
-        nn.ReLU(),
-        nn.Flatten(),
-        nn.Linear(width * 64, 10),
+    layers = OrderedDict(
+        conv1=nn.Conv2d(1, width, 3, padding=1),
+        relu1=nn.ReLU(),
+        conv2=nn.Conv2d(width, width, 3, padding=1),
+        relu2=nn.ReLU(),
+        flatten=nn.Flatten(),
+        head=nn.Linear(width * 64, 10),
     )
+    return nn.Sequential(layers)
 
 
 @torch.no_grad()

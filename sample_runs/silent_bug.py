@@ -11,7 +11,7 @@ def main(epochs: int = 10) -> None:
     loader = DataLoader(train, batch_size=32, shuffle=True)
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
-    model[-1] = torch.nn.Linear(model[-1].in_features, 10)  # the bug: the optimizer still holds the old head
+    model.head = torch.nn.Linear(32 * 64, 10)  # the bug: the optimizer still holds the old head
 
     for epoch in range(epochs):
         model.train()

@@ -35,7 +35,7 @@ def test_the_demo_shows_what_it_promises(tmp_path):
     assert values(load_run(tmp_path / "healthy"), "val_accuracy")[-1] > 0.9
 
     bug = findings(load_run(tmp_path / "silent-bug"))[0]
-    assert (bug.kind, bug.layers) == ("untrained_weights", ["5"])
+    assert (bug.kind, bug.layers) == ("untrained_weights", ["head"])
 
     killed, hung, *_ = findings(load_run(tmp_path / "hang"))
     assert (killed.kind, hung.kind) == ("killed", "hung")
