@@ -60,7 +60,7 @@ class LineReader:
 
     def _redraw(self, line: str, now: float) -> list[str]:
         if not line.strip():
-            return []
+            return self._wipe() if line else []
         self._drawn = line
         if self._kept_at is None:
             self._kept_at = now
@@ -68,6 +68,13 @@ class LineReader:
             return []
         self._kept_at, self._kept_redraw = now, line
         return [line]
+
+    def _wipe(self) -> list[str]:
+        """A bar is overwritten with spaces, as tqdm's with `leave=False` is after each epoch."""
+        if self._drawn in ("", self._kept_redraw):
+            return []
+        self._kept_redraw = self._drawn
+        return [self._drawn]
 
     def _masked(self, lines: list[str]) -> str:
         if not lines:

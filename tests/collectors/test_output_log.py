@@ -1,9 +1,11 @@
+import io
 import itertools
 import re
 import resource
 import subprocess
 
 import pytest
+from tqdm import tqdm
 
 from collectors.command import lines
 from collectors.command.output_log import OutputLog
@@ -66,6 +68,16 @@ def test_a_bar_leaves_its_last_state_and_one_now_and_then(tmp_path, monkeypatch,
     log.write(final=True)
     kept = [line for line in (tmp_path / "output.log").read_text().splitlines()[1:] if line]
     assert len(kept) == 4 and kept[-1] == "step 1999"
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_bar_that_is_wiped_leaves_its_last_state(tmp_path, position):
+    printed = io.StringIO()
+    for epoch in range(3):
+        with tqdm(total=4, file=printed, leave=False, position=position, bar_format="{desc}") as bar:
+            for step in range(4):
+                bar.set_description_str(f"epoch {epoch} step {step}")
+    assert list(filter(None, written(tmp_path, [printed.getvalue()]))) == [f"epoch {n} step 3" for n in range(3)]
 
 
 def test_the_bound_keeps_both_ends_rare_lines_and_an_even_middle(tmp_path):
