@@ -44,7 +44,7 @@ def find(listing: Listing) -> list[Source]:
 
     def is_log(file: Path) -> bool:
         head = listing.head(file)[:4000]
-        if re.search(r"utilization\.|memory\.|power\.|temperature\.|clocks\.", head, re.IGNORECASE):
+        if any(map(head.lower().__contains__, ("utilization.", "memory.", "power.", "temperature.", "clocks."))):
             return find_header(head, _is_header) is not None
         return all(_HEADERLESS.fullmatch(line + "\n") for line in head.strip().split("\n")[:2])
 

@@ -11,13 +11,14 @@ from ...model.errors import NothingToRead
 from ...model.names import meaning
 from ...model.run_data import RunData
 from ..listing import Listing
-from ..parsing.delimited import IsHeader, Numbers, find_header, sections
+from ..parsing.delimited import IsHeader, Numbers, delimited_lines, find_header, sections
 from ..parsing.rows import TIME_NAMES, Column, Rows, add_rows, canonical, columns_of, counter_in, recased, set_seconds
 from ..parsing.text import json_rows, parse_json, read_text
 from ..source import Source
 
 LOOKS_FOR = "CSV or JSON Lines with a step or epoch column"
 _LARGEST_PLAIN_TABLE = 50 * 2**20  # a larger table is a data set, unless a column's name speaks of training
+_COUNTER_WORD = re.compile(r"step|epoch|iter", re.IGNORECASE)
 _SPLIT_NAMES = ("split", "phase", "mode", "stage", "set")
 _NAME_NAMES = ("metric", "name", "tag", "key")
 
@@ -42,7 +43,7 @@ def is_json(text: str) -> bool:
 def is_table(listing: Listing, file: Path) -> bool:
     """Whether a file starts like a log of training, rather than like a data set or a configuration."""
     head = listing.head(file)
-    if not re.search(r"step|epoch|iter", head, re.IGNORECASE):
+    if not _COUNTER_WORD.search(head):
         return False
     if is_json(head):
         rows = [row for text in re.findall(r"^\{.*\}|\{[^{}]*\}", head, re.MULTILINE)[:200] if (row := _object(text))]
@@ -53,7 +54,7 @@ def is_table(listing: Listing, file: Path) -> bool:
         if not head.lstrip().startswith("[") and not re.search(r"^\s?\{.*\},?\s*$", head, re.MULTILINE):
             return False
         names, counters = [name for row in rows for name in row], [str(row[counter_in(row) or ""]) for row in rows]
-    elif header := find_header(head, _is_header):
+    elif _may_have_header(head) and (header := find_header(head, _is_header)):
         names, lines = header.names, head.split("\n")[header.line + 1 : header.line + 200]
         cells = [line.split(header.delimiter) for line in lines]
         columns = [[row[at] for row in cells if len(row) > at] for at, name in enumerate(names) if counter_in([name])]
@@ -71,6 +72,11 @@ def is_table(listing: Listing, file: Path) -> bool:
         and advancing >= 0.7 * (len(numbers) - 1)
         and file.stat().st_size <= _LARGEST_PLAIN_TABLE
     )
+
+
+def _may_have_header(head: str) -> bool:
+    """A quick look, which spares the settings beside each log of a sweep from being parsed as a table."""
+    return any(_COUNTER_WORD.search(line) for line in delimited_lines(head))
 
 
 def _speaks_of_training(names: list[str]) -> bool:

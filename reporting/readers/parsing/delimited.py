@@ -15,6 +15,7 @@ from ...model.run_data import Floats, Ints
 from .text import lines_text
 
 _DELIMITERS = ",;\t|"
+_ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
 _HEADER_WITHIN = 40  # lines
 _MISSING = frozenset({"", "na", "n/a", "[n/a]", "#n/a", "null", "none", "-", "[not supported]", "#na#"})
 _DECIMAL_COMMA = re.compile(
@@ -47,10 +48,19 @@ def _split(line: str, delimiter: str) -> list[str]:
         return []
 
 
+def _first_lines(text: str) -> list[str]:
+    return text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+
+
+def delimited_lines(text: str) -> Iterator[str]:
+    """The lines that could be a header of several columns."""
+    return filter(_ANY_DELIMITER.search, _first_lines(text))
+
+
 def find_header(text: str, is_header: IsHeader) -> Header | None:
     """The last line that reads as a header before the rows begin. Titles and comments may stand above it."""
     found = None
-    for number, line in enumerate(text[:200_000].split("\n")[:_HEADER_WITHIN]):
+    for number, line in enumerate(_first_lines(text)):
         delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in line] or [","]
         splits = [(_names(_split(line.lstrip("# "), delimiter)), delimiter) for delimiter in delimiters]
         headers = [(names, delimiter) for names, delimiter in splits if is_header(names)]

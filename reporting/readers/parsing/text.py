@@ -31,7 +31,8 @@ def decode(raw: bytes) -> str:
     if encoding is None and "\ufffd" in text[:-1] and text.replace("\ufffd", "").isascii():
         text = raw.decode("cp1252", "replace")
     if "\r" in text:
-        text = re.sub(r"(?<!\r)\r++\n|\r", "\n", text)
+        text = re.sub(r"(?<!\r)\r++\n", "\n", text) if "\r\r" in text else text.replace("\r\n", "\n")
+        text = text.replace("\r", "\n")
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     # Appending in PowerShell repeats the mark, and a crash can leave a tail of zeros.
