@@ -30,7 +30,7 @@ _NAMED_AS_TRACE = re.compile(r"\.pt\.trace\.json(\.gz)?$")
 _TRACE_HEAD = re.compile(
     r'\s*\{(?=.*?"traceEvents"\s*:\s*\[|\s*"schemaVersion".*?"deviceProperties")|\s*\[.{0,2000}?"CPU functions"', re.S
 )
-_RANK = re.compile(r'"distributedInfo"\s*:\s*\{[^{]*?"rank"\s*:\s*(\d{1,9})\b')
+_RANK = re.compile(r'"distributedInfo"\s*:\s*\{(?:[^{}]|\{[^{}]*+\})*?"rank"\s*:\s*(\d{1,9})\b')
 _NUMBERED_STEP = re.compile(r"^ProfilerStep#\d+")
 # The second half of each is how releases before 1.12 spelled them.
 _HOST_CATEGORIES = {"cpu_op", "user_annotation", "cuda_runtime", "cuda_driver", "Operator", "Runtime"}

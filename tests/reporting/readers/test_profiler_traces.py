@@ -182,3 +182,8 @@ def test_of_many_traces_each_workers_latest_is_read_first(folder, monkeypatch):
     monkeypatch.setattr(profiler_trace, "MOST_FILES", 2)
     run = load_run(write(folder, {f"{worker}.{time}.pt.trace.json": TRACE for worker in "ab" for time in (1, 2)}))
     assert [one.file[:3] for one in run.profiler_traces] == ["a.2", "b.2"] and "read 2 of 4 traces" in run.warnings[0]
+
+
+def test_the_rank_may_stand_after_the_process_groups(folder):
+    whole = json.loads(TRACE) | {"distributedInfo": {"pg_config": [{"ranks": [0, 3]}], "rank": 3}}
+    assert load_run(write(folder, {"t.json": json.dumps(whole).encode()})).profiler_traces[0].rank == 3
