@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..model import units
-from ..model.names import meaning
 from ..model.run_data import RunData
 from .curves import stitched
 from .directions import disagreement
@@ -29,7 +28,7 @@ class AllClear:
     """The sentences for a run with no warning."""
 
     text: str
-    is_earned: bool  # the run is seen to have learned, no attempt broke off, and no check or section is missing
+    is_earned: bool  # the run is seen to have learned, no attempt broke off, and no data, check or section is missing
 
 
 def all_clear(run: RunData, missing_sections: int = 0) -> AllClear | None:
@@ -49,13 +48,16 @@ def all_clear(run: RunData, missing_sections: int = 0) -> AllClear | None:
         opening += " so far"
     if not any(_judged_by(training) or loss_need_not_fall(training) for training in trainings(run)):
         opening, learning = "There is too little data for a verdict", "No loss or score was logged more than once."
+    elif run.gaps:
+        opening += " in the part that was logged"
     elif not has_learned:
         opening += " in what could be checked"
     if gaps:
         opening += f", but {' and '.join(gaps)} because of an error in Runfolio"
     is_earned = has_learned and not gaps and not any(one.severity == "critical" for one in result.left_out)
-    sentences = [crashes, f"{opening}.", learning, "" if crashes else _speed(run, result)]
-    return AllClear(" ".join(filter(None, sentences)), is_earned and not crashes)
+    unseen = f"The log {units.listing(dict.fromkeys(run.gaps))}." if run.gaps else ""
+    sentences = [crashes, f"{opening}.", unseen, learning, "" if crashes or unseen else _speed(run, result)]
+    return AllClear(" ".join(filter(None, sentences)), is_earned and not (crashes or unseen))
 
 
 def _earlier_crashes(run: RunData) -> str:
@@ -78,23 +80,23 @@ def _judged_by(run: RunData) -> list[Progress]:
     """The metrics that would show learning, the most telling first."""
     losses = [] if loss_need_not_fall(run) else main_losses(run)
     headline = None if run.is_recorded else judged_metric(run)
-    if headline and (not meaning(headline).is_quality or (meaning(headline).is_loss and not losses)):
+    if headline and (not run.meaning(headline).is_quality or (run.meaning(headline).is_loss and not losses)):
         headline = None
     names = [run.focus[0], headline, *(val for _, val in losses), *main_scores(run), *(train for train, _ in losses)]
-    if (judged := judged_metric(run)) and meaning(judged).is_quality and not meaning(judged).is_loss:
+    if (judged := judged_metric(run)) and run.meaning(judged).is_quality and not run.meaning(judged).is_loss:
         names.append(judged)
     found = [progress(run, name) for name in dict.fromkeys(names) if name and name in run.traces]
     return sorted((one for one in found if one), key=lambda one: (one.metric != run.focus[0], _is_training(run, one)))
 
 
 def _is_training(run: RunData, found: Progress) -> bool:
-    return meaning(found.metric).split == "train" and standing(run, found.metric) != Standing.TASK_SCORE
+    return run.meaning(found.metric).split == "train" and standing(run, found.metric) != Standing.TASK_SCORE
 
 
 def _improvement(run: RunData) -> Progress | None:
     """The most telling metric that improved. A score on the training data does not count if the loss never fell."""
     judged = _judged_by(run)
-    losses = [one for one in judged if meaning(one.metric).is_loss]
+    losses = [one for one in judged if run.meaning(one.metric).is_loss]
     if losses and not any(one.ever_improved for one in losses):
         judged = [one for one in judged if not _is_training(run, one)]
     return next((one for one in judged if one.ends_improved), None)
@@ -131,7 +133,7 @@ def _doubt_of_headline(run: RunData) -> str:
         return ""
     if found := disagreement(run, name):
         return f"{name} {'rose' if found.by_name == 'min' else 'fell'}"
-    is_score = meaning(name).direction == "max" and standing(run, name) == Standing.TASK_SCORE
+    is_score = run.meaning(name).direction == "max" and standing(run, name) == Standing.TASK_SCORE
     return f"{name} never left 0" if is_score and not stitched(run, name).value.any() else ""
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from collectors.store.schema import MODEL_CONFIG
 
 from ..model.names import meaning
-from ..model.run_data import RunData, flatten
+from ..model.run_data import RunData
+from .params import typed_params
 from .progress import main_scores, progress
 
 # From about 7 on, every loss is close to the logarithm of some count, so with nothing else to go by only these count.
@@ -65,7 +66,7 @@ def _accuracy(run: RunData) -> tuple[str, float | None]:
 
 def _class_counts(run: RunData, level: float) -> list[int]:
     """A model's config has a vocabulary whatever the task is, so its counts are taken only where they fit the loss."""
-    counts = {name: value for name, value in flatten(run.params).items() if _COUNT.search(name)}
+    counts = {name: value for name, value in typed_params(run).items() if _COUNT.search(name)}
     return [
         count
         for name, count in counts.items()

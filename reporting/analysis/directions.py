@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model import units
-from ..model.names import meaning
 from ..model.run_data import RunData
 from .pairs import main_pairs
 from .progress import GAIN_OF_NOISE, PARTS, blocks, ends_finite, finite_curve, loss_need_not_fall, progress, scatter
@@ -23,6 +22,7 @@ class Disagreement:
     by_name: str  # "min" or "max"
     start: float
     end: float
+    is_declared: bool  # it is the log that gives the direction, and not the name
 
     @property
     def by_curve(self) -> str:
@@ -33,6 +33,8 @@ class Disagreement:
         """What the name says and what the curve did, with no full stop."""
         better, verb = ("lower", "rose") if self.by_name == "min" else ("higher", "fell")
         start, end = units.values([self.start, self.end])
+        if self.is_declared:
+            return f"The log says that a {better} {self.metric} is better, but it {verb} steadily from {start} to {end}"
         return (
             f"The name and the curve of {self.metric} disagree about its direction: "
             f"by its name {better} is better, but it {verb} steadily from {start} to {end}"
@@ -42,7 +44,7 @@ class Disagreement:
 @np.errstate(all="ignore")
 def disagreement(run: RunData, metric: str) -> Disagreement | None:
     """None where the two agree, where the curve has no clear trend, and where the reader gave the direction."""
-    about = meaning(metric)
+    about = run.meaning(metric)
     if not about.is_quality or about.direction is None or (metric == run.focus[0] and run.focus[1]):
         return None
     values = finite_curve(run, metric).value
@@ -58,7 +60,8 @@ def disagreement(run: RunData, metric: str) -> Disagreement | None:
         return None
     if _ever_improved(run, metric) or _improved_in_training(run, metric):
         return None
-    return Disagreement(metric, about.direction, float(sign * levels[0]), float(sign * levels[-1]))
+    start, end = float(sign * levels[0]), float(sign * levels[-1])
+    return Disagreement(metric, about.direction, start, end, is_declared=metric in run.directions)
 
 
 def _ever_improved(run: RunData, metric: str) -> bool:

@@ -1,14 +1,26 @@
 """The metric that a run is judged by where nobody names one."""
 
+import re
 from dataclasses import replace
 from enum import IntEnum
 
 from ..model import vocabulary
-from ..model.names import is_of_one_batch, is_reward, is_setting, meaning, telling_words, terms_of, words_of
+from ..model.names import (
+    is_diagnostic,
+    is_gauge,
+    is_of_one_batch,
+    is_reward,
+    is_setting,
+    meaning,
+    telling_words,
+    terms_of,
+    words_of,
+)
 from ..model.run_data import RunData
 from .pairs import BOOKKEEPING, Pair, candidates, in_crowds, is_total_loss, main_pairs, pairs_of, without_set
 
 _LOSS_WORDS = {"loss", "losses"}
+_YOLO_TASK = re.compile(r"\([MP]\)$")  # masks and poses: what such a model is for, though its boxes are scored too
 _RARER = 4  # a score that is logged this many times less often than the loss is of no single batch
 
 
@@ -35,7 +47,9 @@ def default_metric(run: RunData, loss_first: bool = False) -> str | None:
     """
     if run.printed_extras:  # a job's output that lies in one run's folder must not change how that run is judged
         own = {name: traces for name, traces in run.traces.items() if name not in run.printed_extras}
-        run = run.memo("without extras", lambda: replace(run, traces=own, printed_extras=set(), _memo={}))
+        logged = run.memo("without extras", lambda: replace(run, traces=own, printed_extras=set(), _memo={}))
+        if (name := default_metric(logged, loss_first)) and not is_setting(name):
+            return name
     kept = loss_first_choice(run) if run.is_recorded or loss_first else None
     if kept and standing(run, kept) <= Standing.UNKNOWN:
         return kept
@@ -71,18 +85,17 @@ def loss_first_choice(run: RunData) -> str | None:
 def standing(run: RunData, name: str) -> Standing:
     """What kind of metric this is, judged by its name and by what else the run logged."""
     plain = without_set(run, name)
-    about, terms = meaning(plain), terms_of(plain)
+    about, terms = run.meaning(name if run.stated_direction(name) else plain), terms_of(plain)
     is_held_out = about.split != "train"
     if not about.is_quality:
-        is_gauge = is_setting(plain) or (terms & vocabulary.GAUGES - vocabulary.CADENCE and not is_held_out)
-        return Standing.GAUGE if is_gauge else Standing.UNKNOWN
-    if terms & vocabulary.DIAGNOSTICS or _is_part_of_loss(run, plain):
+        return Standing.GAUGE if is_gauge(plain) else Standing.UNKNOWN
+    if is_diagnostic(plain) or _is_part_of_loss(run, plain):
         return Standing.PART
     if terms & vocabulary.EXTREMES and not terms & vocabulary.NOT_EXTREMES:
         return Standing.EXTREME
     if is_held_out and is_of_one_batch(plain):
         return Standing.EXTREME
-    if _is_objective(plain):
+    if about.direction == "min" and _is_objective(plain):
         return Standing.HELD_OUT_LOSS if is_held_out else Standing.TRAINING_LOSS
     if is_held_out or is_reward(plain):
         return Standing.TASK_SCORE
@@ -96,13 +109,13 @@ def standing(run: RunData, name: str) -> Standing:
 def _best_standing(run: RunData) -> str | None:
     pairs = main_pairs(run)
     if all(_count(run, name) == 1 for pair in pairs for name in pair.names):  # a fit with no curves, and its test
-        tested = [name for name in candidates(run) if meaning(name).split == "test" and meaning(name).is_quality]
+        tested = [name for name in candidates(run) if meaning(name).split == "test" and run.meaning(name).is_quality]
         pairs = [*pairs, *(Pair(meaning(name).quantity, val=name) for name in tested)]
     crowd = in_crowds([pair.quantity for pair in pairs])
 
     def order(pair: Pair) -> tuple[int, ...]:
         name = pair.scored[0]
-        plain = without_set(run, name)
+        plain, is_of_task = _YOLO_TASK.subn("(B)", without_set(run, name))
         kind = standing(run, name)
         if kind >= Standing.UNKNOWN:  # nothing tells these apart, so the pairs' own order stands
             return (kind,)
@@ -110,7 +123,8 @@ def _best_standing(run: RunData) -> str | None:
         words = [word for word in telling_words(plain) if word not in vocabulary.FILLERS]
         detail = len(words) + sum(word[-1].isdigit() and word.lstrip("acopt") != "1" for word in words)
         is_held_out = meaning(name).split != "train"
-        return kind, not is_total_loss(plain), _preference(plain), pair.quantity in crowd, not is_held_out, detail
+        merit = kind, not is_total_loss(plain), _preference(plain), pair.quantity in crowd
+        return *merit, not is_held_out, detail, not is_of_task
 
     return min(pairs, key=order).scored[0] if pairs else None
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.names import meaning
 from ..model.run_data import RunData
 from .curves import Curve, counted_curves, length
 from .derived import is_epoch_mean
@@ -89,7 +88,7 @@ def adopt_best_training(run: RunData, metric: str | None = None, direction: str 
 
 
 def _score(run: RunData, metric: str, direction: str | None) -> Score:
-    direction = direction or run.stated_direction(metric) or meaning(metric).direction
+    direction = direction or run.meaning(metric).direction
     found = counted_curves(run, metric)
     result = Score(metric, direction, float(found[-1].value[-1]), training=found[-1].training)
     result.count = sum(len(curve.value) for curve in found)

@@ -82,7 +82,7 @@ def _main_pairs(run: RunData) -> list[Pair]:
     chosen = [
         name
         for name in names
-        if meaning(name).is_quality and (meaning(name).split != "test" or len(run.traces[name][0].value) > 1)
+        if run.meaning(name).is_quality and (meaning(name).split != "test" or len(run.traces[name][0].value) > 1)
     ]
     chosen += [name for name in unknown if meaning(name).split == "val"]
     chosen = chosen or [name for name in unknown if meaning(name).quantity not in BOOKKEEPING]

@@ -8,6 +8,7 @@ from typing import Any
 from collectors.store.schema import MODEL_CONFIG
 
 from ..model.names import words_of
+from ..model.run_data import RunData, flatten
 from ..model.text import abridged, told_apart
 
 _MAY_REPEAT = re.compile(r"seed|random|rng|fold|rep", re.IGNORECASE)
@@ -21,6 +22,9 @@ _REPEATS = {
     ),
     "fold": re.compile(rf"{_NO_COUNT}\b(cv)?fold$|\b(k|cv)?fold {_INDEX}$"),
 }
+# As `str` writes a number, so that an id such as "007" or "123e45" and a version such as "3.10" stay text.
+_NUMBER = re.compile(r"-?(?:(?P<whole>0|[1-9]\d{0,17})|(?:0|[1-9]\d*)\.(?:0|\d*[1-9])|[1-9](?:\.\d+)?e[-+]?\d\d?)")
+_CONSTANTS = {"True": True, "False": False, "None": None}
 _LONGEST_TEXT = 40
 _FEWEST_DIGITS, _ALL_DIGITS = 4, 17
 _SHORT_DIGITS = 6  # a number with no more was probably typed, and is never rounded
@@ -32,6 +36,20 @@ def identity(value: Any) -> Any:
     if type(value) in (int, float) and value == value:
         return value
     return json.dumps(value, sort_keys=True, default=str)
+
+
+def typed_params(run: RunData) -> dict[str, Any]:
+    """A run's parameters by their full names. Where its tool kept only their text, numbers are numbers again."""
+    params = flatten(run.params)
+    return {name: _from_text(value) for name, value in params.items()} if run.params_are_text else params
+
+
+def _from_text(value: Any) -> Any:
+    if type(value) is not str:
+        return value
+    if found := _NUMBER.fullmatch(value):
+        return int(value) if found["whole"] else float(value)
+    return _CONSTANTS.get(value, value)
 
 
 def is_repeat(name: str) -> bool:

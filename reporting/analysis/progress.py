@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..model import units, vocabulary
-from ..model.names import is_reward, meaning, terms_of
+from ..model.names import is_diagnostic, is_reward, meaning, terms_of
 from ..model.run_data import Floats, RunData
 from .curves import Curve, curves, stitched
 from .epochs import printed_epoch
@@ -21,6 +21,7 @@ GAIN_OF_NOISE = 4.0  # in standard errors; several starts are tried, so three wo
 STEADY_GAIN = 0.10  # a curve too short to show its noise needs this much, with every value better than the last
 STEADY_GAIN_OF_BATCHES = 0.5  # a few batches fall in a row by luck
 PARTS = 8  # the level of a curve is the mean of such a part
+LEAST_ROOM = 0.1  # of a score's range: however near its top, it jitters by whole samples
 
 _OPPONENT = re.compile(
     r"\b(d|g|q\d?|pi|pg|vf|td|disc|gen|adv|[a-z]*gan|discriminator|generator|adversarial"
@@ -61,17 +62,18 @@ def names_opponent(metric: str) -> bool:
 
 def main_losses(run: RunData) -> list[tuple[str | None, str | None]]:
     """The names of the main losses, each for training and for validation."""
-    pairs = [pair for pair in main_pairs(run) if meaning(pair.scored[0]).is_loss and meaning(pair.scored[0]).is_quality]
+    pairs = [pair for pair in main_pairs(run) if (about := run.meaning(pair.scored[0])).is_loss and about.is_quality]
     return [(pair.train, pair.val) for pair in pairs if "best" not in pair.quantity.split()][:MOST_METRICS]
 
 
 def main_scores(run: RunData) -> list[str]:
     """The names of the main metrics of which more is better, each on validation data where it was logged so."""
     names = [pair.scored[0] for pair in main_pairs(run) if not _NO_LEVEL & set(pair.quantity.split())]
-    names = [name for name in names if not terms_of(name) & vocabulary.DIAGNOSTICS and (name, "min") != run.focus]
+    names = [name for name in names if not is_diagnostic(name)]
     if (headline := default_metric(run)) in names:  # among many, it must not be cut off
         names.sort(key=lambda name: name != headline)
-    return [name for name in names if meaning(name).is_quality and meaning(name).direction == "max"][:MOST_METRICS]
+    scores = [name for name in names if run.meaning(name).is_quality and run.meaning(name).direction == "max"]
+    return scores[:MOST_METRICS]
 
 
 def finite_curve(run: RunData, metric: str) -> Curve:
@@ -144,9 +146,16 @@ def _whole_course(run: RunData, metric: str) -> Floats:
     return values
 
 
+def _top(metric: str, values: Floats) -> float:
+    """The most that a score can reach. Near it, a gain is measured by what there was left to gain."""
+    if not terms_of(metric) & vocabulary.SHARES or is_reward(metric) or values.min() < 0:
+        return np.inf
+    return next((top for top in (1.0, 100.0) if values.max() <= top), np.inf)
+
+
 @np.errstate(all="ignore")
 def _progress(run: RunData, metric: str) -> Progress | None:
-    direction = run.stated_direction(metric) or meaning(metric).direction
+    direction = run.meaning(metric).direction
     sign = -1 if direction == "max" else 1
     badness = sign * _whole_course(run, metric)
     count = len(badness)
@@ -163,13 +172,15 @@ def _progress(run: RunData, metric: str) -> Progress | None:
     is_steady = count > 2 and bool((np.diff(badness) < 0).all())
     is_of_batches = meaning(metric).split == "train" and finite_curve(run, metric).per == "step"
     steady_gain = STEADY_GAIN_OF_BATCHES if is_of_batches else STEADY_GAIN
+    top = _top(metric, -badness) if direction == "max" else np.inf
 
     def start_above(level: float, level_size: int, noise: float) -> float | None:
         for start, size in starts:
+            room = min(abs(start), max(top - abs(start), LEAST_ROOM * top))
             # One value may be an outlier, so it has to stand out twice as far.
             error = noise * np.sqrt(1 / size + 1 / level_size) * (2 if size == 1 and count > 4 * PARTS else 1)
-            margin = min(GAIN_OF_NOISE * error, steady_gain * abs(start)) if is_steady else GAIN_OF_NOISE * error
-            if start - level > max(SMALLEST_GAIN[direction] * abs(start), margin):
+            margin = min(GAIN_OF_NOISE * error, steady_gain * room) if is_steady else GAIN_OF_NOISE * error
+            if start - level > max(SMALLEST_GAIN[direction] * room, margin):
                 return start
         return None
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..model import units
-from ..model.names import meaning
 from ..model.run_data import Floats, RunData
 from .curves import Curve, counted_curves
 from .epochs import place
@@ -117,7 +116,7 @@ def _rows(curve: Curve, rows: Any) -> Curve:
 
 def _window(run: RunData, metric: str, found: list[Curve]) -> int:
     """How many values to average: 1 unless this is a noisy measure of quality on training batches."""
-    curve, about = max(found, key=lambda one: len(one.value)), meaning(metric)
+    curve, about = max(found, key=lambda one: len(one.value)), run.meaning(metric)
     count = len(curve.value)
     if count < _FEWEST_TO_SMOOTH or curve.per != "step" or about.split != "train":
         return 1

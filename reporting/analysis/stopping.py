@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..model import units
-from ..model.names import meaning, own_name
+from ..model.names import own_name
 from ..model.run_data import RunData, Worker
 from .epochs import place, printed_epoch
 from .learning import best_training
@@ -84,8 +84,7 @@ def _stays_best(training: RunData, earlier: dict[str, Any], later: dict[str, Any
     if old is None or new is None or step is None or (steps and steps[0][0] <= step):
         return False
     metric = _text(later, "metric") or ""
-    is_focus = own_name(metric, training.traces) == training.focus[0]
-    direction = (training.focus[1] if is_focus else None) or meaning(metric).direction
+    direction = training.meaning(own_name(metric, training.traces) or metric).direction
     return (direction == "min" and old < new) or (direction == "max" and old > new)
 
 

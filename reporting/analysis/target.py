@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model import units
 from ..model.errors import ReportError
-from ..model.names import check_direction, meaning, resolve
+from ..model.names import check_direction, resolve
 from ..model.run_data import RunData
 from .curves import counted_curves
 from .energy import gpu_joules
@@ -49,8 +49,8 @@ def _first_to_reach(
 def _reach(run: RunData, metric: str, target: float, direction: str | None) -> TimeToTarget | None:
     found = counted_curves(run, metric)
     # Where the name does not say which way is better, it is the way that the metric moved.
-    direction = direction or run.directions.get(metric)
-    direction = direction or meaning(metric).direction or ("min" if found[0].value[0] > found[-1].value[-1] else "max")
+    direction = direction or run.meaning(metric).direction
+    direction = direction or ("min" if found[0].value[0] > found[-1].value[-1] else "max")
     for curve in found:
         reached = np.isfinite(curve.value) & (curve.value >= target if direction == "max" else curve.value <= target)
         if reached.any():

@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Collection, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from . import vocabulary
@@ -75,6 +75,13 @@ def meaning(name: str) -> Meaning:
     return Meaning(split, quantity, quality or ("min" if is_cost else None), bool(quality) and not is_cost, is_loss)
 
 
+def with_direction(name: str, direction: str) -> Meaning:
+    """A name's meaning once its direction has been stated. That makes it a score, unless it is known to be none."""
+    about = meaning(name)
+    is_score = about.is_quality or not (about.direction or is_gauge(name) or _is_about_a_metric(about.quantity.split()))
+    return replace(about, direction=direction, is_quality=is_score, is_loss=about.is_loss and direction == "min")
+
+
 def _is_about_a_metric(words: list[str]) -> bool:
     """As `loss_scale`, `std_reward` and `num_errors` are. `dice_coef` is a score itself."""
     if len(words) < 2 or words[-2] == "explained":
@@ -93,6 +100,8 @@ def _quality_direction(name: str, quantity: str) -> str | None:
         return "max" if is_scorer else "min"
     if "loglikelihood" in terms and is_negated:
         return "min"
+    if terms & vocabulary.LOOK_ALIKES:
+        return None
     return "max" if terms & vocabulary.HIGHER or name == _MONITOR_RETURN else None
 
 
@@ -104,6 +113,24 @@ def is_machine_reading(name: str) -> bool:
 def is_setting(name: str) -> bool:
     """Whether this is a learning rate or the like, or a reading of the machine: never a result."""
     return is_machine_reading(name) or (not meaning(name).is_quality and bool(terms_of(name) & vocabulary.SCHEDULES))
+
+
+def is_vague(name: str) -> bool:
+    """Whether the name gives no direction, or gives one only by a word such as `score`."""
+    direction, words = meaning(name).direction, terms_of(name) & vocabulary.HIGHER
+    return direction is None or (direction == "max" and bool(words) and words <= vocabulary.VAGUE)
+
+
+def is_gauge(name: str) -> bool:
+    """Whether a name that is no score is a setting, or a counter or a norm of the training."""
+    is_counter = bool(terms_of(name) & vocabulary.GAUGES - vocabulary.CADENCE)
+    return is_setting(name) or (is_counter and meaning(name).split == "train")
+
+
+def is_diagnostic(name: str) -> bool:
+    """Whether this shows how one part of a model or of its objective is doing, as a discriminator's `d_acc` does."""
+    about = meaning(name)
+    return bool(terms_of(name) & vocabulary.DIAGNOSTICS) or (about.quantity.startswith("d ") and not about.is_loss)
 
 
 def is_reward(name: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from . import tables
 from .code import Code
 from .media import MediaTrace
+from .names import Meaning, meaning, with_direction
 from .profiler import ProfilerTrace
 from .scratch import Scratch
 from .series import PHASES, Floats, Ints, Readings, StepTimes, Trace, in_phase_order, unknown
@@ -47,6 +48,7 @@ class RunData:
     params: dict[str, Any] = field(default_factory=dict)
     nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # how the log falls short of the run, as in "is cut short"
     status: str = "unknown"
     error: str | None = None
     traces: dict[str, list[Trace]] = field(default_factory=dict)
@@ -66,6 +68,7 @@ class RunData:
     first_step: int = 0  # 1 where the tool counts from 1
     first_epoch: int = 0
     framework: str = ""  # "keras", where the shape of another tool's log shows that Keras wrote it
+    params_are_text: bool = False  # the tool keeps a 20 as "20"
     is_recorded: bool = False  # by our own collectors, rather than read from another tool's log
     step_count: int | None = None  # where a log says how many steps were done, but not when
     source: str = ""
@@ -101,6 +104,18 @@ class RunData:
     def stated_direction(self, metric: str) -> str | None:
         """The direction that the reader asked for, or else the one that the log gives this metric."""
         return (self.focus[1] if metric == self.focus[0] else None) or self.directions.get(metric)
+
+    def meaning(self, metric: str) -> Meaning:
+        """What a metric's name says, except where its direction was stated for it or for its twin on other data."""
+        about = meaning(metric)
+        if not (self.directions or self.focus[1]):
+            return about
+        direction = self.stated_direction(metric) or self.memo("directions", self._by_quantity).get(about.quantity)
+        return with_direction(metric, direction) if direction else about
+
+    def _by_quantity(self) -> dict[str, str | None]:
+        stated = [*self.directions, *(self.focus[:1] if self.focus[1] else ())]
+        return {meaning(name).quantity: self.stated_direction(name) for name in stated if name}
 
     @property
     def errors(self) -> list[str | None]:

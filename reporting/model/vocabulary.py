@@ -30,7 +30,7 @@ LOWER = (
     | _words("wer cer eer der mcd mindcf ter editdistance levenshtein")  # speech and text
     | _words("fid kid fvd fad sfid lpips dists niqe brisque frechet")  # generated images, video and sound
     | _words("epe absrel sqrel silog chamfer hausdorff hd95 assd mpjpe nme ade fde minade minfde")  # geometry
-    | _words("rmsd rell2 relativel2")  # science
+    | _words("rmsd rell2 relativel2 daviesbouldin")  # science and clustering
 )
 HIGHER = (
     _words("accuracy accuracies acc top1 top5 prec precision recall sensitivity specificity tpr f1 fbeta fscore")
@@ -47,6 +47,15 @@ HIGHER = (
     | _words("lddt plddt gdt tmscore nmi ari silhouette loglikelihood")  # science, clustering and density models
 )
 
+# These end at 1, or at 100 in percent.
+SHARES = _words("""
+    accuracy acc top1 top5 prec precision recall sensitivity specificity tpr f1 fbeta fscore fmeasure auc auroc auprc
+    aupr rocauc prauc mcc kappa qwk r2 pearson pearsonr spearman spearmanr cindex map ap iou miou jaccard dice dsc macc
+    aacc mdice ssim msssim exactmatch ndcg mrr successrate
+""")
+# Many a `*_score` is a distance or an error, so a log's hint at the direction counts for more than these words.
+VAGUE = _words("score fitness")
+
 # Which score speaks for a task, the most telling first. Those not listed come at "*".
 PREFERRED = (
     _words("reward rewards rew eprewmean return returns"),
@@ -54,10 +63,11 @@ PREFERRED = (
     _words("miou"),
     _words("dice mdice dsc iou jaccard"),
     _words("fid fvd fad wer exactmatch em bleu sacrebleu rougel psnr ndcg passat successrate"),
+    _words("overallf1"),  # seqeval's, beside which the accuracy mostly counts the tokens of no entity
     _words("accuracy acc top1"),
     _words("f1 fscore auc auroc rocauc rouge cer rmse"),
     _words("*"),
-    _words("score fitness"),
+    VAGUE,
     _words("prec precision recall sensitivity specificity tpr fpr fnr"),
 )
 LENIENT = _words("top5 acc5 accat5 topk")  # after all of those
@@ -86,6 +96,8 @@ PREDICTION_ERRORS = _words("mae rmse mse absoluteerror squarederror")
 ABOUT_A_METRIC = _words("""
     scale scaler std stddev stdev stderr var variance weight coeff coef lambda threshold count len length
 """)
+# These hold the word of a score, and are none.
+LOOK_ALIKES = _words("gradacc accsteps mixedprecision featuremap attentionmap attnmap anomalyscore zscore")
 EXTREMES = _words("max min best worst maximum minimum highest lowest")
 NOT_EXTREMES = _words("minade minfde mindcf")
 # Settings, counters and gauges: never what a run is judged by.
@@ -103,5 +115,5 @@ FILLERS = _words("""
 
 TERMS = frozenset().union(
     *(LOSSES, REGRESSION_ERRORS, LIKELIHOOD_LOSSES, LOWER, HIGHER, LENIENT, LIKE_ACCURACY, DIAGNOSTICS),
-    *(COSTS, PREDICTION_ERRORS, EXTREMES, SCHEDULES, GAUGES),
+    *(COSTS, PREDICTION_ERRORS, LOOK_ALIKES, EXTREMES, SCHEDULES, GAUGES, *PREFERRED),
 )

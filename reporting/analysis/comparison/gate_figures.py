@@ -86,7 +86,7 @@ class Figure:
         # A name that the user logged is theirs.
         self.measured = None if runs and all(metric in run.traces for run in runs) else MEASURED.get(metric)
         self.is_total = MEASURED.get(metric) is _DURATION  # it grows with the number of steps
-        about = meaning(metric)
+        about = runs[0].meaning(metric) if runs else meaning(metric)
         self.direction = self.measured.direction if self.measured else about.direction
         self._is_rate = about.direction == "max" and not about.is_quality
         is_time = about.direction == "min" and not about.is_quality and bool(_TIME.search(metric))

@@ -9,11 +9,11 @@ from typing import Any
 from collectors.store.secrets import mask
 
 from ...model.names import check_direction, own_spelling
-from ...model.run_data import RunData, flatten
+from ...model.run_data import RunData
 from ..bookkeeping import bookkeeping_names
 from ..curves import last_value
 from ..learning import Score, best_training, score
-from ..params import chosen_names, differing_names
+from ..params import chosen_names, differing_names, typed_params
 from ..summary import finite_or_none
 from ..verdict import has_diverged
 from .criterion import Criterion, choose_criterion
@@ -112,7 +112,7 @@ def _entry(name: str, run: RunData, criterion: Criterion) -> Entry:
         value = _final_value(run, own, criterion) if own else None
         status = "failed" if run.rejected_by_study and run.status == "finished" else run.status
         status = "pruned" if run.workers and run.workers[-1].status == "pruned" else status
-    return Entry(name, run, training, flatten(training.params), own, result, diverged, value, status)
+    return Entry(name, run, training, typed_params(training), own, result, diverged, value, status)
 
 
 def _final_value(run: RunData, metric: str, criterion: Criterion) -> float | None:

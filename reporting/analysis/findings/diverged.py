@@ -42,7 +42,7 @@ _ADVICE_ON_OUTLIERS = (
 def check(run: RunData) -> list[Finding]:
     """Finds the first loss that stopped being finite, or a NaN that the loss hides, or else a loss that exploded."""
     curved = {name for name, traces in run.traces.items() if traces[0].per != "call" and "best" not in name.lower()}
-    losses = [name for name in run.traces if name in curved and meaning(name).is_loss and meaning(name).is_quality]
+    losses = [name for name in run.traces if name in curved and run.meaning(name).is_loss and meaning(name).is_quality]
     main = [name for pair in main_pairs(run) for name in (pair.train, pair.val) if name in curved]
     shown = _worst_not_finite(run, losses or main)
     if shown and shown.severity == "critical":

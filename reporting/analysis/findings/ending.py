@@ -38,6 +38,11 @@ def at_line(worker: Worker) -> str:
     return f" ({where})" if (where := where_it_ended(worker)) else ""
 
 
+def how_to_resume(run: RunData) -> str:
+    """Only our collectors have a `start_step`."""
+    return "resume into the same folder with start_step" if run.is_recorded else "resume from the last checkpoint"
+
+
 def advice_after_hang(run: RunData, worker: Worker) -> str:
     """Points to the hang that the worker's attempt ended in. Empty if there was none."""
     hang = hang_of(run, worker.attempt)

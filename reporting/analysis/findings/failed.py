@@ -4,7 +4,7 @@ from collectors.store.schema import OUT_OF_MEMORY
 
 from ...model.run_data import RunData, Worker
 from . import out_of_memory
-from .ending import advice_after_hang, at_line, at_step, ending_finding, last_memory, subject
+from .ending import advice_after_hang, at_line, at_step, ending_finding, how_to_resume, last_memory, subject
 from .finding import Finding, NotApplicable
 
 LOOKS_FOR = "a failure"
@@ -26,7 +26,8 @@ def check(run: RunData) -> list[Finding]:
     elif after_hang := advice_after_hang(run, worker):
         advice = after_hang
     elif worker.error:
-        advice = "Mend the cause in the traceback, then resume into the same folder with start_step to keep one report."
+        purpose = " to keep one report" if run.is_recorded else ""
+        advice = f"Mend the cause in the traceback, then {how_to_resume(run)}{purpose}."
     else:
         advice = "No traceback reached the run, so look at the program's own output."
     title = f"{subject(run, worker)} failed{at_step(worker)}{at_line(worker)}: {reason}{how_full}."

@@ -1,7 +1,7 @@
 """A signal ended the run, or its process vanished."""
 
 from ...model.run_data import RunData
-from .ending import advice_after_hang, at_line, at_step, ending_finding, last_memory, subject
+from .ending import advice_after_hang, at_line, at_step, ending_finding, how_to_resume, last_memory, subject
 from .finding import Finding, NotApplicable
 
 LOOKS_FOR = "a kill"
@@ -18,7 +18,7 @@ def check(run: RunData) -> list[Finding]:
     elif after_hang := advice_after_hang(run, worker):
         advice = after_hang
     elif worker.reason == "Ctrl-C":
-        advice = "To go on, resume into the same folder with start_step."
+        advice = f"To go on, {how_to_resume(run)}."
     elif worker.reason == "SIGTERM":
         advice = (
             "Schedulers send this at a time limit or to pre-empt. Save a checkpoint in a SIGTERM handler, and resume."

@@ -208,7 +208,7 @@ def _validation_suffered(run: RunData, curve: Curve, row: int) -> bool | None:
         axis = next((one for one in axes if np.isfinite(getattr(other, one)[0] + getattr(curve, one)[row])), None)
         count = int(np.searchsorted(getattr(other, axis), getattr(curve, axis)[row])) if axis else 0
         if 0 < count < len(other.value):
-            badness = other.value * (1 if meaning(name).is_loss else -1)
+            badness = other.value * (1 if run.meaning(name).is_loss else -1)
             then = badness[max(0, count - 2) : count].min()
             return bool(badness[count:][-2:].min() - then > LEFT_OF_LEVEL * abs(then))
     return None

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...model import units
-from ...model.names import meaning
 from ...model.run_data import RunData
 from ..curves import Curve, stitched
 from ..epochs import printed_epoch
@@ -27,7 +26,7 @@ TRAINING_BETTER_BY = {"min": 0.02, "max": 0.005}
 def check(run: RunData) -> list[Finding]:
     """Holds the main validation metric against its best, and against the training metric."""
     pairs = [(pair.train_mean, pair.val) for pair in main_pairs(run) if pair.train_mean and pair.val]
-    pairs = [(train, val) for train, val in pairs if meaning(val).direction]
+    pairs = [(train, val) for train, val in pairs if run.meaning(val).direction]
     if not pairs:
         raise NotChecked("no metric was logged for both training and validation")
     # Several validation sets share the one training metric, and any of them may show it.
@@ -39,7 +38,7 @@ def check(run: RunData) -> list[Finding]:
 
 
 def _overfitting(run: RunData, train_name: str, name: str) -> list[Finding]:
-    direction = meaning(name).direction or "min"
+    direction = run.meaning(name).direction or "min"
     sign = 1 if direction == "min" else -1
     val = stitched(run, name)
     badness = sign * val.value

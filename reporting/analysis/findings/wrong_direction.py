@@ -20,9 +20,10 @@ def check(run: RunData) -> list[Finding]:
     scores = [name for name in scores if not any(word in name.lower() for word in _TRADED_OFF)]
     for name in filter(run.traces.__contains__, [judged_metric(run) or "", *scores]):
         if found := disagreement(run, name):
+            source = "log" if found.is_declared else "name"
             advice = (
-                f"If the name misleads, pass --metric {name} --direction {found.by_curve}: until then its best value "
-                "is taken by the name. If not, the model is getting worse, so check the sign of the loss."
+                f"If the {source} misleads, pass --metric {name} --direction {found.by_curve}: until then its best "
+                f"value is taken by the {source}. If not, the model is getting worse, so check the sign of the loss."
             )
             return [
                 Finding("wrong_direction", "info", f"{found.describe()}.", advice, evidence=Evidence("metric", name))

@@ -11,6 +11,7 @@ from .rows import EPOCH_NAMES, canonical
 
 _SHORTEST_ATTEMPT = 3  # values on average; a counter that goes back more often is merely out of order
 _MOST_ATTEMPTS = 1000
+_LEAP = 5  # times the usual change from one value to the next, which noise hardly reaches
 
 
 @dataclass
@@ -87,10 +88,18 @@ def _with_usable_steps(found: dict[str, Series], warnings: list[str]) -> dict[st
 
 def _counts_within_epochs(longest: Series, restarts: Ints, found: dict[str, Series]) -> bool:
     """Whether the counter returns to its start each time, while another metric counts on once for each pass."""
-    if (longest.step[restarts] != longest.step[0]).any():
+    if (longest.step[restarts] != longest.step[0]).any() or _begins_afresh(longest.value, restarts):
         return False
     per_pass = (one for one in found.values() if len(one) > 1 and len(one) - len(restarts) in (0, 1))
     return any((np.diff(one.step) == 1).all() and not one.time[-1] < longest.time[restarts[0]] for one in per_pass)
+
+
+@np.errstate(all="ignore")
+def _begins_afresh(values: Floats, restarts: Ints) -> bool:
+    """Whether each pass leaps back to the first value, as another fit does and another epoch does not."""
+    leaps = np.abs(values[restarts] - values[restarts - 1])
+    misses = np.abs(values[restarts] - values[0])
+    return bool((leaps > _LEAP * np.maximum(misses, np.median(np.abs(np.diff(values))))).all())
 
 
 def _counted_through(series: Series) -> Series:

@@ -55,6 +55,7 @@ def set_unended(run: RunData, tool: str) -> None:
     if abs(time.time() - run.workers[-1].end) < _SILENCE_SECONDS:
         set_status(run, "running")
     else:
+        run.gaps.append("does not say how the run ended")
         run.warnings.append(
             f"{tool} recorded no end for this run: it was killed, it has long been silent, or its files were copied "
             "before it ended"

@@ -63,6 +63,10 @@ def verdict_on(path, **options):
         ("train_acc train_loss", "train_loss"),
         ("train_loss valid_loss accuracy", "accuracy"),
         ("d_loss g_loss fid", "fid"),
+        ("d_loss g_loss D_acc d_real_acc", "d_loss"),
+        ("metrics/mAP50-95(B) metrics/mAP50(M) metrics/mAP50-95(M)", "metrics/mAP50-95(M)"),
+        ("eval_loss eval_overall_accuracy eval_overall_f1", "eval_overall_f1"),
+        ("train_loss val_loss grad_acc_steps mixed_precision val_attention_map_entropy", "val_loss"),
         ("lr lm_loss", "lm_loss"),
         ("system/cpu_percent lr grad_norm foo", "foo"),
         ("system/cpu_percent lr/pg0", None),
@@ -197,3 +201,17 @@ def test_the_public_logs_together_get_no_green_winner():
         pytest.skip("needs the public logs in ../shared/real-logs")
     found = verdict_on(public)
     assert {one.level for one in found} == {"warning"} and any("different tasks" in one.text for one in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "has_learned"),
+    [
+        ("val_auc", [0.786, 0.792, 0.797, 0.801, 0.803], True),
+        ("val_acc", [96.1, 97.4, 97.9, 98.1, 98.2, 98.2], True),
+        ("val_auc", [0.786, 0.803, 0.781, 0.799, 0.803], False),
+        ("val_acc", [0.990, 0.991, 0.992, 0.992, 0.992], False),
+        ("val_reward", [0.786, 0.792, 0.797, 0.801, 0.803], False),
+    ],
+)
+def test_a_score_near_its_top_is_judged_by_what_was_left_to_gain(folder, name, values, has_learned):
+    assert all_clear(load_run(table(folder, {name: values}))).is_earned == has_learned

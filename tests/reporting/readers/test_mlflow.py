@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from reporting import create_report, findings, load_run, load_runs
+from reporting import compare, create_report, findings, load_run, load_runs
 from reporting.analysis.learning import judged_metric, main_metrics
 from reporting.model.errors import ReportError
 from reporting.readers.formats.mlflow import connection
@@ -53,6 +53,23 @@ def test_a_deleted_run_is_left_out_with_a_note_unless_it_is_named(folder):
     assert [run.name for run in loader.load_all([folder])] == ["run-1"]
     assert "left out 1 run deleted in MLflow" in loader.problems[0]
     assert load_run(folder / "7" / run_id(2)).warnings == ["this run was deleted in MLflow"]
+
+
+def test_a_comparison_takes_parameters_for_the_numbers_that_they_were(folder):
+    texts = {"lr": ["0.1", "1e-05", "0.02"], "size": ["128", "16", "8"], "id": ["007", "123e45", "3.10"]}
+    for number in range(3):
+        params = {f"7/{run_id(number)}/params/{name}": its[number] for name, its in texts.items()}
+        write(folder, mlflow_files(number, {"loss": [(1, float(number), 0)]}) | params)
+    runs = load_runs(folder)
+    table = compare(runs)
+    assert [table[name].tolist() for name in texts] == [[0.1, 1e-5, 0.02], [128, 16, 8], texts["id"]]
+    assert runs[0].params["size"] == "128"
+
+
+def test_two_fits_in_one_run_are_not_two_epochs(folder):
+    fits = [(10 * fit + step, 0.8**step, step) for fit in range(2) for step in range(9)]
+    run = run_of(folder, {"rmse": fits, "best_iteration": [(9, 8.0, 0), (19, 8.0, 0)]})
+    assert [trace.step.tolist() for trace in run.traces["rmse"]] == [list(range(9))] * 2
 
 
 def test_a_run_that_has_long_been_running_has_no_known_end(folder):

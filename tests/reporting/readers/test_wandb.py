@@ -5,6 +5,7 @@ import time
 import pytest
 
 from reporting import compare, findings, load_run, load_runs
+from reporting.analysis.all_clear import all_clear
 from reporting.analysis.learning import judged_metric, score
 from reporting.model.errors import ReportError
 
@@ -183,7 +184,58 @@ def test_how_it_ended(folder, records, status, reason):
     run = run_of(folder, *LOSSES, *records)
     assert (run.status, run.first_failure.reason) == (status, reason)
     assert f"at step 2: {reason}" in findings(run)[0].title.replace(" (train.py:3)", "")
+    assert "start_step" not in findings(run)[0].advice
     assert run.error == (TRACEBACK + reason if "Error" in reason else None)
+
+
+def curves_of(**curves):
+    return [
+        row(step, dict(zip(curves, values, strict=True)))
+        for step, values in enumerate(zip(*curves.values(), strict=True))
+    ]
+
+
+FALLS = [0.9**step for step in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("name", "how"), [("val_gap", {"keep": 1}), ("val_gap_score", {"keep": 1}), ("val_acc", {"goal": 1})]
+)
+def test_a_declared_direction_chooses_the_headline_and_earns_the_all_clear(folder, name, how):
+    run = run_of(folder, define(name, **how), *curves_of(loss=FALLS, **{name: FALLS}), exit_with(0))
+    assert (judged_metric(run), findings(run)) == (name, [])
+    assert f"It learned: {name} fell" in all_clear(run).text
+
+
+@pytest.mark.parametrize(
+    ("keep", "curves", "kind"),
+    [
+        (2, {"val_elo": [*range(100, 1000, 50), *[120] * 12]}, "collapsed"),
+        (1, {"train_gap": FALLS, "val_gap": [1 + (step - 12) ** 2 / 100 for step in range(30)]}, "overfitting"),
+        (1, {"val_gap": FALLS[::-1]}, "wrong_direction"),
+    ],
+)
+def test_a_declared_direction_reaches_the_findings(folder, keep, curves, kind):
+    run = run_of(folder, define(list(curves)[-1], keep=keep), *curves_of(**curves), exit_with(0))
+    assert [finding.kind for finding in findings(run)] == [kind]
+
+
+def test_the_peak_of_a_gauge_makes_it_no_score(folder):
+    run = run_of(folder, define("grad_norm", keep=2), *curves_of(loss=FALLS, grad_norm=FALLS), exit_with(0))
+    assert (judged_metric(run), findings(run)) == ("loss", [])
+
+
+def test_a_log_that_stops_early_earns_no_all_clear(tmp_path):
+    whole = framed([init(), *curves_of(loss=FALLS), exit_with(0)])
+    assert all_clear(load_run(write(tmp_path / "whole", {"run-abc.wandb": whole}))).is_earned
+    clear = all_clear(load_run(write(tmp_path / "cut", {"run-abc.wandb": whole[:-200]})))
+    assert not clear.is_earned
+    assert clear.text.startswith("No problems found in the part that was logged. The log does not say how the run")
+
+
+def test_epochs_that_start_again_are_pointed_out(folder):
+    run = run_of(folder, *curves_of(epoch=[0, 1, 2] * 3, loss=[3, 2, 1] * 3), exit_with(0))
+    assert run.warnings[0].startswith("epoch goes back 2 times")
 
 
 def test_with_no_end_it_runs_only_if_it_wrote_lately(tmp_path):

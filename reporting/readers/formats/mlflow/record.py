@@ -76,6 +76,7 @@ def fill(run: RunData, record: Record) -> RunData:
     tags = record.tags
     run.name = record.name or tags.get("mlflow.runName") or record.run_id
     run.params, run.notes = dict(record.params), tags.get("mlflow.note.content") or None
+    run.params_are_text = True
     places = {"run id": record.run_id, "experiment": record.experiment, "parent run": record.parent}
     run.tags = {name: text for name, text in places.items() if text}
     run.tags |= {name: text for name, text in tags.items() if name not in _SHOWN_ELSEWHERE and name != _MODEL_LIST}

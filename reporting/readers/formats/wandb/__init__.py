@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ....model.errors import NothingToRead, ReportError
-from ....model.names import meaning
+from ....model.names import is_vague
 from ....model.run_data import RunData, Worker
 from ...listing import Listing
 from ...parsing.columns import is_number
@@ -102,6 +102,8 @@ def read(source: Source) -> RunData:
             errors.append(error)
     if not sessions:
         raise errors[0]
+    if errors or any(session.is_damaged for session in sessions):
+        run.gaps.append("is damaged")
     run.warnings += map(str, errors)
     next_step = 0
     for attempt, session in enumerate(sessions):
@@ -168,10 +170,10 @@ def _add_facts(run: RunData, session: Session, file: Path) -> None:
 
 
 def _add_directions(run: RunData, sessions: list[Session]) -> None:
-    """`summary="max"` has replaced `goal="maximize"`. It also asks for a peak of memory, so the name comes first."""
+    """`summary="max"` has replaced `goal="maximize"`. It also asks for a peak of memory, so a clear name wins."""
     for session in sessions:
         for name in run.traces:
-            hint = None if meaning(name).direction else defined_for(name, session.extremes)
+            hint = defined_for(name, session.extremes) if is_vague(name) else None
             if direction := defined_for(name, session.goals) or hint:
                 run.directions[name] = direction
 
@@ -198,6 +200,7 @@ def _add_summary(run: RunData, sessions: list[Session], folder: Path, next_step:
         worker.end = float(np.fmax(worker.end, time))
         worker.seconds = worker.end - worker.start
     elif step >= next_step and logged:
+        run.gaps.append("is cut short")
         run.warnings.append(
             f"W&B's history stops at its step {next_step - 1:,}, but {SUMMARY} is of step {step:,}: the .wandb file is "
             "cut short, and the curves lack the steps between"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ....model import units
 from ....model.run_data import Floats, Ints, RunData, Trace
 from ...parsing.counters import first_epoch
 from ...parsing.rows import EPOCH_NAMES, STEP_NAMES, Column, canonical
@@ -35,6 +36,11 @@ def add_curves(run: RunData, session: Session, attempt: int, next_step: int) -> 
     shared, epoch_name = table.shared_counter(), table.epoch_counter()
     global_step = table.counts(shared).astype(np.int64) if shared else own_step
     epoch = table.spread(epoch_name)
+    if restarts := int((np.diff(epoch[np.isfinite(epoch)]) <= -1).sum()):
+        run.warnings.append(
+            f"{epoch_name} goes back {units.count(restarts, 'time')}, so this run may hold several trainings, such as "
+            "folds. They are drawn and judged as one curve"
+        )
     time = table.spread("_timestamp")
     time[~((time > 0) & (time < 1e11))] = np.nan
     counters = {name: table.counter_of(name) for name in table.metrics}

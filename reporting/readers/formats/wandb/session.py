@@ -30,6 +30,7 @@ class Session:
     resumes: bool = False
     exit_code: int | None = None
     was_preempted: bool = False
+    is_damaged: bool = False  # records were lost
     config: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)  # only what the user put there
     metadata: dict[str, Any] = field(default_factory=dict)  # in the shape of wandb-metadata.json
@@ -49,7 +50,7 @@ class Session:
 
 def read_session(path: Path, warnings: list[str]) -> Session:
     """Reads a `.wandb` file. The field numbers are those of W&B's `wandb_internal.proto`."""
-    session, skipped = Session(), 0
+    session, skipped, earlier = Session(), 0, len(warnings)
     for record in records(path, warnings):
         try:
             for number, start, end in fields(record, 0, len(record)):
@@ -59,6 +60,7 @@ def read_session(path: Path, warnings: list[str]) -> Session:
             skipped += 1
     if skipped:
         warnings.append(f"{path.name}: skipped {skipped:,} of its records, which cannot be decoded")
+    session.is_damaged = len(warnings) > earlier
     return session
 
 
