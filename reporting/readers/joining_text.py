@@ -10,6 +10,7 @@ from ..model.run_data import Floats, RunData, Trace
 
 _COPIED_SHARE = 0.9  # of printed values that the record has too; the text may go on a little longer
 _MOST_DIGITS = 8
+_LEAST_TELLING = 3  # so many different values do not agree one by one by chance
 
 
 def add_text(run: RunData, text: RunData) -> None:
@@ -27,7 +28,8 @@ def add_text(run: RunData, text: RunData) -> None:
     attempts, known = _attempts(run, text), dict(run.traces)
     is_captured = any(any(worker.ids) for worker in text.workers)
     by_lower_case = {name.lower() for name in known if name not in run.printed}
-    has_measure = any(meaning(name).is_quality for name in known if name not in run.printed)
+    measures = {name for name in known if meaning(name).is_quality and name not in run.printed}
+    may_lead = (is_captured and _was_attached(run, measures)) if run.is_recorded else not measures
     if text.first_epoch and _counts_epochs_from_zero(run):
         _count_epochs_from_zero(text)
     left_out = []
@@ -41,11 +43,22 @@ def add_text(run: RunData, text: RunData) -> None:
             left_out.append(name)
             continue
         run.traces[own], run.printed[own] = _placed(traces, attempts), text.printed[name]
-        if has_measure and not is_captured:
+        if not may_lead:
             run.printed_extras.add(own)
         run.printed_notes += [note for note in text.printed_notes if note not in run.printed_notes]
     if left_out and not run.printed.keys().isdisjoint(left_out):
         run.warnings.append(f"{text.source}: left out {units.listing(left_out, 3)}, which a later log prints too")
+
+
+def _was_attached(run: RunData, measures: set[str]) -> bool:
+    """Whether `--attach` found a hand-written loop, of which it can log only the loss.
+
+    The store does not say so, but a model's steps were then recorded from a script that never names our package.
+    """
+    has_model = any(worker.steps and "model" in worker.provenance for worker in run.workers)
+    script = run.code.text if run.code else ""
+    has_only_loss = all(measure(name) == ("train", "loss") for name in measures)
+    return has_model and has_only_loss and bool(script) and "collectors" not in script
 
 
 def _counts_epochs_from_zero(run: RunData) -> bool:
@@ -94,11 +107,16 @@ def _placed(traces: list[Trace], attempts: dict[int, int]) -> list[Trace]:
 
 
 def _is_copy(name: str, traces: list[Trace], known: dict[str, list[Trace]]) -> bool:
-    """Whether the record has these values, unrounded, under this or a like name."""
+    """Whether the record has these values, unrounded, under a like name or one by one under any."""
     values = np.concatenate([trace.value for trace in traces])
     values, about = values[np.isfinite(values)], meaning(name)
     tolerance = _rounding(values)
+    is_telling = len(np.unique(values)) >= _LEAST_TELLING
     for other, its_traces in known.items():
+        # YOLO's `mAP50` on the console is `metrics/mAP50(B)` in its table.
+        has_as_many = is_telling and len(its_traces[0].value) == len(values)
+        if has_as_many and (np.abs(its_traces[0].value - values) <= tolerance).all():
+            return True
         is_alike = measure(other) == measure(name) or meaning(other).quantity == about.quantity
         if not (is_alike and meaning(other).split == about.split):
             continue

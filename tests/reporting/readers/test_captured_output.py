@@ -19,12 +19,29 @@ with Run(sys.argv[1]) as run:
     for step, loss in [(10, 2.5), (20, 1.5), (30, 0.5)]:
         run.log({"loss": loss}, step=step)
 """
+LOOP = """
+import torch
+model = torch.nn.Linear(2, 1)
+optimizer, log = torch.optim.SGD(model.parameters(), 0.1), print
+{own}
+for step in range(5):
+    loss = model(torch.ones(4, 2)).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    log(dict(loss=loss.item()) if log is not print else "")
+"""
+OWN_HOOK = "from collectors.torch import TorchHook\nlog = TorchHook(sys.argv[1], model, optimizer).log"
 
 
-def record(folder, script):
+def record(folder, script, *options):
     recorder = [sys.executable, "-c", "import sys; from collectors.cli import main; sys.exit(main())"]
     command = [sys.executable, "-c", f"import sys\n{script}", str(folder)]
-    subprocess.run([*recorder, str(folder), "--", *command], cwd=ROOT, capture_output=True, timeout=120, check=False)
+    if options:
+        command[1:3] = [str(file := folder.with_suffix(".py"))]
+        file.write_text(f"import sys\n{script}")
+    arguments = [*recorder, *options, str(folder), "--", *command]
+    subprocess.run(arguments, cwd=ROOT, capture_output=True, timeout=120, check=False)
 
 
 def log(folder, shift=0.0):
@@ -48,6 +65,20 @@ def test_a_printed_name_that_clashes_is_set_apart(tmp_path):
     run = load_run(tmp_path)
     assert set(run.printed) == {"printed/loss", "val loss"}
     assert values(run, "printed/loss") == values(run, "loss") == LOSSES
+
+
+@pytest.mark.parametrize(("logged", "headline"), [("loss", "loss"), ("residual", "residual"), ("lr", "val loss")])
+def test_a_printed_metric_leads_only_where_no_logged_one_can(logged, headline, tmp_path):
+    record(tmp_path, LOGGING.replace('"loss"', repr(logged)) + f"print({PRINTED!r})")
+    assert judged_metric(load_run(tmp_path)) == headline
+
+
+@pytest.mark.parametrize(("own", "headline"), [("", "val loss"), (OWN_HOOK, "loss")], ids=["attached", "own hook"])
+def test_under_attach_a_printed_metric_may_lead(own, headline, tmp_path, monkeypatch):
+    monkeypatch.delenv("RUNFOLIO_OFF", raising=False)
+    pytest.importorskip("torch")
+    record(tmp_path / "run", LOOP.format(own=own) + f"print({PRINTED!r})", "--attach")
+    assert judged_metric(load_run(tmp_path / "run")) == headline
 
 
 def test_output_with_no_curves_changes_nothing(tmp_path):
