@@ -16,19 +16,21 @@ _MOST_JOINED = 4
 
 def give_text_to_runs(sources: list[Source], root: Path, problems: list[str]) -> list[Source]:
     """Where there are better records, a text is a run only if it has a folder to itself, as they have."""
-    texts: dict[Path, list[Source]] = defaultdict(list)
-    for source in filter(console.is_console, sources):
-        texts[source.path.parent].append(source)
-    if not texts:
-        return sources
     others = [source for source in sources if not console.is_console(source)]
     records = [one for one in others if one.format not in (nvidia_smi.__name__, damaged.__name__) and not is_trace(one)]
+    texts: dict[Path, list[Source]] = defaultdict(list)
+    left_out = list[Source]()
+    for source in filter(console.is_console, sources):
+        # Nothing tells whether a job that printed no value was one of the recorded runs.
+        (left_out if records and console.has_no_values(source) else texts[source.path.parent]).append(source)
+    if not texts and not left_out:
+        return sources
     at: dict[Path, list[Source]] = defaultdict(list)
     for record in records:
         at[record.path].append(record)
     above_runs = {folder for record in records for folder in record.path.parents}
     additions: dict[Path, list[Source]] = defaultdict(list)
-    runs, left_out = list[Source](), list[Source]()
+    runs = list[Source]()
     for folder, own in texts.items():
         is_for_logs = folder != root and bool(_FOR_LOGS.fullmatch(folder.name))
         home = folder.parent if is_for_logs and folder not in at and folder not in above_runs else folder

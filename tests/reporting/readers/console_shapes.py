@@ -190,6 +190,57 @@ SHAPES = {
         ),
         {"valid loss": (EPOCHS, HELD_OUT)},
     ),
+    "yolo": (
+        thrice(
+            "      Epoch    GPU_mem   box_loss   cls_loss  Instances       Size\n"
+            "\r  0%|    | 0/4 [00:00<?, ?it/s]"
+            "\r        {n}/3      1.25G        9.5        9.5          7        640:  25%|█   | 1/4 [00:01<00:00,  2.5it/s]"
+            "\r        {n}/3      1.25G        {loss}       {val}          2        640: 100%|████| 4/4 [00:01<00:00,  2.5it/s]\n"
+            "     Class     Images  Instances      Box(P      R      mAP50  mAP50-95): 100%|██| 1/1 [00:00<00:00,  5.5it/s]\n"
+            "       all          7         14        0.5      1      0.{n}5      0.{n}"
+        )
+        + "3 epochs completed in 0.1 hours.\n"
+        + "     Class     Images  Instances      Box(P      R      mAP50  mAP50-95): 100% ━━━━ 1/1 5.5it/s 0.1s\n"
+        + "       all          7         14        0.5      1      0.9      0.8\n       cat  7  14  0.5  1  0.7  0.6\n",
+        {"box_loss": (EPOCHS, LOSSES), "cls_loss": (EPOCHS, HELD_OUT), "val mAP50-95": (EPOCHS, [0.1, 0.2, 0.3])}
+        | dict.fromkeys(["GPU_mem", "Instances", "Size", "val P", "val R", "val mAP50"]),
+    ),
+    "yolov5": (
+        thrice(
+            "     Epoch   gpu_mem       box       obj    labels\n"
+            "       {z}/2     2.03G       {loss}      {val}       185: 100%|██| 8/8 [00:08<00:00,  1.05s/it]\n"
+            "     Class     Images     Labels     mAP@.5 mAP@.5:.95: 100%|██| 4/4 [00:00<00:00,  5.5it/s]\n"
+            "       all        128        929      0.{n}5      0.{n}"
+        ),
+        {"box_loss": (FROM_ZERO, LOSSES), "val mAP@.5:.95": (FROM_ZERO, [0.1, 0.2, 0.3])}
+        | dict.fromkeys(["gpu_mem", "obj_loss", "labels", "val mAP@.5"]),
+    ),
+    "fastai": (
+        "epoch     train_loss  valid_loss  time\n" + thrice("{z}         {loss}    {val}    00:12"),
+        {"train_loss": (FROM_ZERO, LOSSES), "valid_loss": (FROM_ZERO, HELD_OUT)},
+    ),
+    "a ruled table": (
+        "│ Step │ Training Loss │ Validation Loss │\n" + thrice("│ {s} │ {loss} │ {val} │"),
+        {"Training Loss": (STEPS, LOSSES), "Validation Loss": (STEPS, HELD_OUT)},
+    ),
+    "boosting": (
+        thrice("[{s}]\ttraining's binary_logloss: {loss}\tvalid_1's binary_logloss: {val}"),
+        {"training's binary_logloss": (STEPS, LOSSES), "valid_1's binary_logloss": (STEPS, HELD_OUT)},
+    ),
+    "a new best, said again": (
+        thrice("epoch {n} loss {loss}\nValidation loss decreased (inf --> {val}).\nBest ppl: inf -> {val}"),
+        {"loss": (EPOCHS, LOSSES)},
+    ),
+    "two values with a slash": (
+        thrice("Epoch {n} train/val loss: {loss}/{val}"),
+        {"train loss": (EPOCHS, LOSSES), "val loss": (EPOCHS, HELD_OUT)},
+    ),
+    "full-width punctuation": (thrice("Epoch {n}\uff0closs\uff1a{loss}"), {"loss": (EPOCHS, LOSSES)}),
+    "paddle": (
+        thrice("epoch: {z}, batch_id: 0, loss:9.5\nepoch: {z}, batch_id: 9, loss:{loss}"),
+        {"loss": ([0, 9, 10, 19, 20, 29], [9.5, 2.5, 9.5, 1.5, 9.5, 0.5])},
+    ),
+    "cleanrl": (thrice("global_step={s}, episodic_return=[{loss}]"), {"episodic_return": (STEPS, LOSSES)}),
     "units that change": (
         "step 1 loss 2.5 time 900ms\nstep 2 loss 1.5 time 1.5s\nstep 3 loss 0.5 time 800ms\n",
         {"loss": (EPOCHS, LOSSES), "time": (EPOCHS, [900, 1500, 800])},

@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from reporting import create_report, findings, load_run, load_runs
+from reporting.analysis.learning import judged_metric
 from reporting.cli import main
 from reporting.model.errors import ReportError
 from reporting.readers.formats.console import lines
@@ -107,6 +108,12 @@ def test_a_step_that_goes_back_begins_an_attempt(read):
     assert [worker.status for worker in run.workers] == ["killed", "unknown"]
 
 
+def test_a_step_that_takes_several_lines_is_one_process_and_may_restart(read):
+    once = thrice("Epoch[{z}] Batch [20] Speed: 1{n}.5 acc={loss}\nEpoch[{z}] Batch [20] Speed: 1{n}.5 loss={val}")
+    run = read(once * 2)
+    assert (values(run, "Speed", "attempt"), run.printed_notes) == ([0, 0, 0, 1, 1, 1], [])
+
+
 def test_a_resume_in_a_later_epoch_keeps_its_steps(read):
     line = "Epoch: [{}][{}/10] Loss 1.5{}\n".format
     run = read("".join(line(e, b, b) for e, b in [(0, 5), (1, 5), (2, 5), (1, 5), (2, 5)]))
@@ -156,6 +163,17 @@ def test_settings_at_the_top_are_parameters(top, read):
     run = read("HOME=/h\nMODEL_DIR=/m\nSEED=3\n\n" + top + PLAIN)
     assert run.params == {"lr": 0.01, "model": "small", "epochs": 3}
     assert set(run.traces) == {"loss"}
+
+
+def test_a_line_of_settings_gives_parameters_and_no_curves(read):
+    run = read("engine/trainer: amp=True, batch=32, cfg=None, iou=0.7, model=a.pt, rect=False\n" + PLAIN)
+    assert run.params == {"amp": True, "batch": 32, "cfg": None, "iou": 0.7, "model": "a.pt", "rect": False}
+    assert set(run.traces) == {"loss"}
+    assert values(read(thrice("step={s} loss={loss} amp=True best=False skipped=False")), "loss") == LOSSES
+
+
+def test_an_unknown_metric_that_names_its_data_is_kept(read):
+    assert values(read(thrice("step {s} acc=0.{n}\nstep {s} Train-SmoothL1={loss}")), "Train-SmoothL1") == LOSSES
 
 
 def test_a_long_start_of_noise(read):
@@ -238,3 +256,80 @@ def test_a_script_that_prints_itself_before_it_trains(read):
     code = "import torch\ndef train(step=0, lr=0.1):\n    loss = 0.0\n    seed = 1\n    epochs = 2\n"
     run = read(code + "".join(f"step:{step}/40 loss:{1 / step:.3f}\n" for step in range(1, 41)), "a1b2.txt")
     assert (set(run.traces), len(values(run, "loss")), run.params) == ({"loss"}, 40, {})
+
+
+def test_yolo_is_judged_by_its_map_and_adds_no_copies_to_its_table(read, tmp_path):
+    run = read(SHAPES["yolo"][0])
+    assert (judged_metric(run), run.status) == ("val mAP50-95", "finished")
+    header = "epoch,train/box_loss,metrics/mAP50(B),metrics/mAP50-95(B)\n"
+    (tmp_path / "results.csv").write_text(header + thrice("{n},{loss}01,0.{n}501,0.{n}01"))
+    assert not {"box_loss", "val mAP50", "val mAP50-95"} & set(load_run(tmp_path).traces)
+
+
+@pytest.mark.parametrize(
+    ("before", "prefix", "after", "word"),
+    [
+        ("=== Fold {}/3 ===\n", "", "", "fold"),
+        ("", "Fold {}, ", "", "fold"),
+        ("", "", "Trial {} finished\n", "trial"),
+        ("seed: {}\n", "", "", "seed"),
+    ],
+)
+def test_folds_are_separate_trainings(before, prefix, after, word, read, tmp_path):
+    once = before + thrice("PREFIX epoch {n} loss {loss} val loss {val}").replace("PREFIX ", prefix) + after
+    run = read("".join(once.replace("{}", number) for number in "123") + TIME_LIMIT)
+    assert [training.params for training in run.separate_trainings] == [{word: number} for number in (1, 2, 3)]
+    assert [training.status for training in run.separate_trainings] == ["finished", "finished", "killed"]
+    assert (set(run.traces), run.status) == ({"loss", "val loss"}, "killed")
+    assert main([str(tmp_path)]) == 0
+
+
+def test_a_fold_may_be_restarted_and_a_closing_list_is_not_the_last_folds(read):
+    results = "Fold 1 test accuracy 0.9\nFold 2 test accuracy 0.6\n"
+    run = read(f"Fold 1\n{PLAIN}Fold 2\n{PLAIN}{TIME_LIMIT}Fold 2\n{PLAIN}{results}")
+    assert [training.attempts for training in run.separate_trainings] == [[0], [1, 2]]
+    assert (values(run, "test accuracy"), run.status) == ([0.6], "unknown")
+
+
+def test_a_resume_with_a_new_seed_is_one_training(read):
+    assert not read(f"seed 1\n{PLAIN}seed 2\nstep 20: loss 1.4\nstep 30: loss 0.4\n").separate_trainings
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("nohup.out", TRACEBACK, "ValueError: no data"),
+        ("slurm-1.out", OOM, "the out-of-memory killer"),
+        ("run.txt", "step 1: loss 2.5\n" + TRACEBACK, "ValueError: no data"),
+    ],
+    ids=range(3),
+)
+def test_a_named_job_that_died_before_any_curve_says_why(name, text, reason, tmp_path, capsys):
+    (tmp_path / name).write_text("Namespace(lr=0.1)\n" + text)
+    run = load_run(tmp_path / name)
+    assert (run.workers[0].reason, run.params) == (reason, {"lr": 0.1})
+    assert main([str(tmp_path / name)]) == 0
+    assert reason in capsys.readouterr().out
+
+
+def test_a_job_that_died_early_keeps_its_place_among_the_others(tmp_path):
+    for name, text in {"slurm-1.out": PLAIN, "slurm-2.out": "Loading\n", "slurm-2.err": TRACEBACK}.items():
+        (tmp_path / name).write_text(text)
+    assert [run.status for run in load_runs(tmp_path)] == ["unknown", "failed"]
+    assert load_run(tmp_path / "slurm-2.out").status == "failed"
+    assert main([str(tmp_path)]) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRACEBACK.replace("train.py", "app.py"),
+        "Collecting torch\n" + TRACEBACK.replace("train.py", "setup.py"),
+        TRACEBACK + "GET / 200\n" * 200,
+    ],
+    ids=["server", "build", "went on"],
+)
+def test_other_programs_deaths_are_no_runs(text, tmp_path):
+    (tmp_path / "nohup.out").write_text(text)
+    with pytest.raises(ReportError, match="no run in"):
+        load_run(tmp_path / "nohup.out")

@@ -1,7 +1,7 @@
 """What a training printed, such as `slurm-123.out` or the `output.log` of `record-run`.
 
-`lines` cleans the text, `layout` understands one line, `scan` reads all lines of its shape, `selection` keeps what is
-a curve, and `outline`, `counting`, `repeats` and `curves` give each value its attempt and step.
+`lines` cleans the text, `layout` and `tables` understand one line, `scan` reads all lines of its shape, `selection`
+keeps what is a curve, and `outline`, `counting`, `repeats`, `curves` and `folds` give each value its attempt and step.
 """
 
 import math
@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from ....model.errors import NothingToRead
-from ....model.run_data import RunData, Worker
+from ....model.run_data import RunData, Training, Worker, worst_status
 from ...listing import Listing
 from ...parsing.counters import first_epoch
 from ...parsing.rows import add_workers
 from ...parsing.text import as_params
 from ...source import Source
 from .events import Event
-from .files import is_output, job_of, other_stream, rank_of
+from .files import died_early, is_output, job_of, other_stream, rank_of
 from .log import Log, read_log
 
 LOOKS_FOR = "a training's printed output"
@@ -32,11 +32,14 @@ def find(listing: Listing) -> list[Source]:
     jobs: dict[str, list[Path]] = defaultdict(list)
     for file in listing.claim(lambda file: is_output(listing, file)):
         jobs[job_of(file)].append(file)
+    with_values = set(jobs)
+    for file in listing.claim(lambda file: job_of(file) not in with_values and died_early(listing, file)):
+        jobs[job_of(file)].append(file)
     sources = []
-    for files in jobs.values():
+    for job, files in jobs.items():
         files += [other for file in files if (other := other_stream(file)) not in files and other.is_file()]
         files.sort(key=lambda file: (rank_of(file), bool(re.search(r"err|\.e\d", file.name))))
-        sources.append(Source(__name__, files[0], files))
+        sources.append(Source(__name__, files[0], files, details={"died early": job not in with_values}))
     return sources
 
 
@@ -55,6 +58,11 @@ def is_captured(source: Source) -> bool:
     return is_console(source) and job_of(source.files[0]) == "output.log"
 
 
+def has_no_values(source: Source) -> bool:
+    """Whether it was found only by how its job died."""
+    return bool(source.details.get("died early"))
+
+
 def is_console(source: Source) -> bool:
     """Whether the source is of this format."""
     return source.format == __name__
@@ -68,7 +76,7 @@ def read(source: Source) -> RunData:
     if not with_curves:
         if source.details.get("only adds"):
             return run
-        raise NothingToRead(f"{source.files[0]} prints no values that repeat")
+        return _with_only_an_ending(run, logs)
     main = with_curves[0]
     run.source = ", ".join(log.path.name for log in logs[:2]) + (f" and {len(logs) - 2:,} more" if logs[2:] else "")
     for log in with_curves:
@@ -83,7 +91,41 @@ def read(source: Source) -> RunData:
         worker.ids = [main.attempt_id(worker.attempt)]
         _set_ending(run, worker, main.ending(worker.attempt))
     _set_ending(run, run.workers[-1], _last_ending(main, logs, run.workers[-1].attempt))
+    if main.trainings:
+        _set_trainings(run, main)
     return run
+
+
+def _with_only_an_ending(run: RunData, logs: list[Log]) -> RunData:
+    """A job that died before its first curve."""
+    events = (log.events.ending(0, math.inf, log.curves.value_lines, is_apart=True) for log in logs)
+    cause = min((one for one in events if one and one.status != "finished"), key=lambda one: one.order, default=None)
+    if not cause:
+        raise NothingToRead(f"{logs[0].path} prints no values that repeat")
+    run.source, run.workers = ", ".join(log.path.name for log in logs[:2]), [Worker()]
+    for log in logs:
+        run.params = as_params(log.settings, log.path, run.warnings) | run.params
+    _set_ending(run, run.workers[0], cause)
+    return run
+
+
+def _set_trainings(run: RunData, log: Log) -> None:
+    """An attempt with the numbers of an earlier one restarts that training. The run fared as its worst training."""
+    trainings: dict[str, Training] = {}
+    last_workers = {}
+    for worker, following in zip(run.workers, [*run.workers[1:], None], strict=True):
+        apart = log.trainings[worker.attempt]
+        training = trainings.setdefault(repr(apart), Training(len(trainings), [], params=run.params | apart))
+        if worker.status == "unknown" and following and log.trainings[following.attempt] != apart:
+            worker.status = "finished"  # the script went on to the next
+        worker.training, last_workers[training.number] = training.number, worker
+        training.attempts.append(worker.attempt)
+        training.status, training.error = worker.status, worker.error
+        training.first_failure = worker if worker.status in ("failed", "killed") else None
+    run.separate_trainings = list(trainings.values())
+    run.status = worst_status(list(last_workers.values()))
+    worst = next(training for training in run.separate_trainings if training.status == run.status)
+    run.error, run.first_failure, run.params = worst.error, worst.first_failure, run.separate_trainings[-1].params
 
 
 def _add_curves(run: RunData, log: Log, main: Log) -> None:

@@ -95,7 +95,7 @@ def _goes_back(kind: Kind, step: Floats, epoch: Floats) -> Mask:
     is_new_pass |= kind.style in ("tqdm", "keras") and kind.counter == "batch"
     back = (epochs < 0) | ((steps < 0) & ~is_new_epoch & ~is_new_pass)
     if kind.style == "text" and back.any():
-        back &= ~_is_straggler(step if kind.counter else epoch)
+        back &= ~_is_straggler(step if kind.counter else epoch) | (bool(kind.counter) & (epochs < -1))
     return back
 
 

@@ -10,7 +10,7 @@ from ....model.run_data import Floats, Ints, Trace, unknown
 from .counting import Lines, Places, carried, place
 from .layout import Kind
 from .outline import counts_epochs, leader_of, lines_of, relabel
-from .repeats import copies_of, final_values, measured_at, news
+from .repeats import copies_of, final_values, measured_at, news, without_echoes
 from .scan import Scan
 from .selection import Printed
 
@@ -114,6 +114,8 @@ def _traces(
     traces = []
     for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(places.attempt[rows])) + 1):
         is_counted = bool(one.kind.counter) or one.kind.has_epoch
+        if is_counted and not meaning(one.name).is_quality:
+            part = part[without_echoes(counter[part], one.values[part])]
         copies = copies_of(counter[part], is_counted)
         if len(copies) > 1:
             curves.note(

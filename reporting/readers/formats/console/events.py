@@ -30,6 +30,7 @@ _ENDINGS = [
 _FINISHED = re.compile(
     r"\bend of training|training (?:is |has )?(?:finished|completed?|done)\b(?! (?:for|epoch|in epoch))"
     r"|(?:finished|done) training\W*$|'train_runtime'|`trainer\.fit` stopped|after training is done|training time \d+:"
+    r"|\d epochs completed in \d"
 )
 _HARMLESS = re.compile(r"Exception ignored|--- Logging error ---|Exception in thread|WARN")
 _CHAINED = ("During handling of the above", "The above exception was")
@@ -84,7 +85,7 @@ class Events:
             elif len(text) - start < _LONGEST_TRACEBACK and text.endswith("\n") and not self._before:
                 self._before = text[start:]
         tail = text[-(2**16) :].lower()
-        if finished := list(_FINISHED.finditer(tail) if "train" in tail else ()):
+        if finished := list(_FINISHED.finditer(tail) if "train" in tail or "completed in" in tail else ()):
             line = first_line + text.count("\n") - tail.count("\n", finished[-1].start())
             self.endings.append(Event(line, "finished"))
 

@@ -1,9 +1,13 @@
 """Which files hold a training's printed output, and which of them belong to one job."""
 
+import math
 import re
 from pathlib import Path
 
+import numpy as np
+
 from ...listing import Listing
+from .events import Events
 from .lines import encoding_of, plain
 from .scan import Scan
 from .selection import is_training, select
@@ -22,9 +26,17 @@ _CODE = re.compile(r"\A#!|^(?:```|def \w+\(.*:$|#include |\.\. code|>>> )", re.M
 _HINT = re.compile(r"loss|acc|ppl|perplex|nll|mse|mae|reward|auc|bleu|iou|dice|psnr|wer|f1|top.?1|bp[bc]|ep[oi]")
 _RANK = re.compile(r"[._-]?rank[_-]?(\d{1,6})", re.IGNORECASE)
 _STREAM = re.compile(r"(?:(?<=std)|(?<=[._-]))(?:out|err)(?=\.txt$|\.log$|$)|(?<=\.)[oe](?=\d+$)")
+_OF_A_SCHEDULER = re.compile(r"^slurm.*\.(?:out|err)$|\.[oe]\d+$")
+_OF_A_TRAINING = re.compile(
+    r"\b(?:torch|keras|tensorflow|jax|lightning|transformers|deepspeed|cuda|epochs?|dataloader|training)\b"
+    r"|(?:train|finetune)\w*\.py",
+    re.IGNORECASE,
+)
+_OF_A_BUILD = re.compile(r"setup\.py|/pip/|setuptools|pytest|Building wheel")
 _WINDOW = 2**16
 _FIRST_LOOK = 2**12
 _MOST_QUOTED_LINES = 30
+_MOST_LINES_AFTER_DEATH = 100  # a launcher's and a scheduler's closing words
 _MOST_WINDOWS = 16  # further looks into a log whose start is only noise
 _MOST_WINDOWS_IF_ASKED = 512
 OPENING = "[runfolio] attempt "
@@ -51,6 +63,41 @@ def is_output(listing: Listing, file: Path) -> bool:
         return _has_training_further_on(file, listing)
     except OSError:
         return False
+
+
+def died_early(listing: Listing, file: Path) -> bool:
+    """Whether a file that has no curves ends with a training's death.
+
+    Servers and builds die too. So it must be named by the user or by a scheduler, and speak of training unless by both.
+    """
+    is_of_a_job = bool(_OF_A_SCHEDULER.search(file.name))
+    if not (listing.asked_for or is_of_a_job) or _DOCUMENT.search(file.name) or not (head := listing.head(file)):
+        return False
+    if not _LOG_ENDING.search(file.name) and _CODE.search(head):
+        return False
+    try:
+        streams = {file, other_stream(file)} if listing.asked_for else {file}
+        tails = [_tail(stream) for stream in streams if stream.is_file()]
+    except OSError:
+        return False
+    for tail in tails:
+        events = Events()
+        events.add(tail, 0)
+        first = tail.count("\n") - _MOST_LINES_AFTER_DEATH
+        ends = (event.line + (event.error or "").count("\n") for event in events.endings)
+        cause = events.ending(0, math.inf, np.empty(0, np.int64), is_apart=True)
+        if not cause or cause.status == "finished" or max(ends) < first or _OF_A_BUILD.search(cause.error or ""):
+            continue
+        if (is_of_a_job and listing.asked_for) or _OF_A_TRAINING.search(head + tail):
+            return True
+    return False
+
+
+def _tail(file: Path) -> str:
+    with open(file, "rb") as stream:
+        encoding = encoding_of(stream.read(64))
+        stream.seek(max(0, file.stat().st_size - _WINDOW) // 2 * 2)
+        return plain(stream.read(_WINDOW).decode(encoding, "replace")) + "\n"
 
 
 def _ends_as_a_log(file: Path) -> bool:

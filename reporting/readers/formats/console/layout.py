@@ -12,9 +12,14 @@ from ....model.names import meaning
 from .lines import LOGGER, NAMED_RANK, RANK, TIMESTAMP
 
 NUMBER = re.compile(r"\.?\d+(?:[.,:]\d+)*(?:[eE][-+]?\d+)?", re.ASCII)
+TRAINING_MARK = re.compile(
+    r"(?<![\w/-])(fold|trial|seed)(?: number| no\.?)?[ :=#_\[]{0,3}(\d{1,18})(?:\s*(?:/|of)\s*\d+)?(?![\w/]|\.\d)",
+    re.IGNORECASE | re.ASCII,
+)
 _GAP = "\0"  # stands where something has been understood, so that places in the line stay as they are
 _EVALUATION = r"val|valid|validation|validating|validate|eval|evaluation|evaluating|dev|test|testing"
 _LABEL = re.compile(rf"(?<![a-z_/-])(?:({_EVALUATION})|train|training)(?:_data|_set|_metrics)?(?![a-z_/-])", re.I)
+_BOTH_SPLITS = re.compile(rf"\b(train|training)/({_EVALUATION})\b", re.IGNORECASE)
 _N = r"(\d+(?:,\d{3})*)(?![\d.]\d|\d)"
 _OF = rf"(?:\s*(?:/|of)\s*{_N})?"
 _LINK = r"""(?:\(\w+\))?['"]?[\s:=#\[(]*['"]?"""
@@ -23,6 +28,7 @@ _NO_COUNTER = r"(?<![\w/@-])" + "".join(
 )
 _EPOCH = re.compile(rf"{_NO_COUNTER}(?:train[/_])?(?:epoch|ep){_LINK}(\d+(?:\.\d+)?(?:e-\d+)?){_OF}\]?", re.I)
 _BARE_EPOCH = re.compile(r"(?<=Train: )\[?\s*(\d+)(?:/(\d+))?\]?(?=\s*\[)|\[\s*(\d+)(?:/(\d+)\](?=\s*\[)|,(?= +\d+\]))")
+_ROUND = re.compile(r"[\s\0]*\[(\d+)\](?=\t| {2,}[a-z])")  # of XGBoost and LightGBM
 # In the order of trust: where a line has two, the first counts the whole training.
 _STEP_WORDS = (
     r"global[_ ]?step|num_updates|total[_ ]?(?:time)?steps(?=.*(?:reward|return))",
@@ -30,13 +36,14 @@ _STEP_WORDS = (
     r"updates?|steps|iters|episode|round",
 )
 _STEPS = [re.compile(rf"{_NO_COUNTER}(?:{words}){_LINK}{_N}{_OF}(?![a-z%])\]?", re.I) for words in _STEP_WORDS]
-_BATCH = re.compile(rf"{_NO_COUNTER}(?:mini-?)?batch(?:_idx)?{_LINK}{_N}{_OF}\]?", re.IGNORECASE)
+_BATCH = re.compile(rf"{_NO_COUNTER}(?:mini-?)?batch(?:[_ ]?(?:idx?|index|num|no))?{_LINK}{_N}{_OF}\]?", re.IGNORECASE)
 _FRACTION = re.compile(rf"(?:^|(?<=[\[(|\0])|(?<=ing)|(?<=rain))[\s:,]*{_N}\s*/\s*{_N}(?: batches| *\( *\d+%\))?")
 _TQDM = re.compile(r"(?:\d+%\|[^|]*\|\s*(\d+)/(\d+)|(\d+)it) \[[\d:]+(?:<[\d:?]+)?(?:, *[\d.?]+ ?\w+/\w+)?")
 _KERAS = re.compile(r"[\s\0]*(\d+)/(?:(\d+)|Unknown) +(?:\[[=>.]+\] - |━ +|- (?=\d+s ))(?:ETA: )?[\d:]+s?")
 _NOISE = re.compile(
     r"(?<![\w)])(?:\.{0,2}/|\w+://)[\w.=-]+/\S*|[\w./=-]+\.(?:py|pth?|ckpt|h5|keras|json|bin|safetensors)\b(?::\d+)?"
     r"|\b(?:tensor|np\.float\d+|array)\(|device='[^']*'|grad_fn=<\w+>|dtype=[\w.]+|\bv_num=\w+"
+    r"|(?:[-+]?(?:[\d.]+(?:e[-+]?\d+)?|inf|nan))%? *(?:-+>|=>|→) *[-+]?[\d.]+(?:e[-+]?\d+)?"  # a new best, said again
 )
 _VALUE = re.compile(
     rf"(?:(?<=[\s:=\0'\"(\[|])|^)(?P<sign>[-+]?)(?:(?P<number>(?>{NUMBER.pattern}))|(?P<word>nan|inf(?:inity)?)(?=ms|\b))"
@@ -57,7 +64,7 @@ _MOST_WORDS = 7
 class Kind(NamedTuple):
     """Lines of one kind count in the same way."""
 
-    style: str  # "keras", "tqdm", "heading" or "text"
+    style: str  # "keras", "tqdm", "table", "heading" or "text"
     counter: str  # the word for its step, "batch" where it has only a place in a pass, or nothing
     has_epoch: bool
     evaluates: bool
@@ -139,6 +146,7 @@ def _take_prefixes(reading: _Reading) -> None:
     start = rank.end() if (rank := RANK.match(line)) else 0
     if (logger := LOGGER.match(line, start)) and not _EPOCH.search(logger[0]) and "loss" not in logger[0].lower():
         reading.take(logger)
+    reading.take(TRAINING_MARK.search(reading.rest))
     for noise in _NOISE.finditer(reading.rest):
         reading.rest = reading.rest[: noise.start()] + " " * len(noise[0]) + reading.rest[noise.end() :]
 
@@ -158,6 +166,8 @@ def _take_counters(reading: _Reading) -> tuple[str, str]:
                 reading.take(found, "step", "total")
             else:
                 reading.take(found)
+    if not counter and reading.take(_ROUND.match(reading.rest), "step"):
+        counter = "round"
     found = _BATCH.search(reading.rest) or _FRACTION.search(reading.rest)
     found = found or re.search(r"(?<=\0) +(\d+)\]", reading.rest)  # of `[1,  2000]`
     if reading.take(found, *([] if counter else ["step", "total"])):
@@ -185,9 +195,9 @@ def _take_values(reading: _Reading, with_counters: str, wants_mean: bool) -> Non
         layout.in_names += range(first, last)
         if label and (layout.label or meaning(name).is_quality) and not _says_split(name):
             name = f"{label} {name}"
-        value = _value(reading, found, name, wants_mean and bool(layout.label))
-        if value and all(name != other.name for other in layout.values):
-            layout.values.append(value)
+        for value in _values(reading, found, name, wants_mean and bool(layout.label)):
+            if all(value.name != other.name for other in layout.values):
+                layout.values.append(value)
     if not layout.values and (label_word := _LABEL.search(with_counters)):
         layout.label = label_word[1] or ""
 
@@ -204,6 +214,16 @@ def _name_before(text: str, start: int, end: int) -> tuple[str, int]:
     name = part.lstrip(" '\"-:>#)/.").rstrip(" '\"")
     is_name = len(name.split()) <= _MOST_WORDS and len(name) <= 80 and any(map(str.isalpha, name))
     return name if is_name else "", start + len(words) - len(part)
+
+
+def _values(reading: _Reading, found: re.Match[str], name: str, wants_mean: bool) -> list[Value]:
+    """`train/val loss: 0.5/0.7` has two."""
+    value = _value(reading, found, name, wants_mean)
+    both = _BOTH_SPLITS.search(name) if found["whole"] else None
+    if value and both and (place := reading.place(found.start("whole"))) is not None:
+        first, second = (name.replace(both[0], split) for split in both.groups())
+        return [value._replace(name=first), Value(second, place, 1.0, value.unit)]
+    return [value] if value else []
 
 
 def _value(reading: _Reading, found: re.Match[str], name: str, wants_mean: bool) -> Value | None:

@@ -10,6 +10,7 @@ LONGEST_LINE = 4000  # a longer one is data
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07)?")
 _BAR = re.compile("[\u2580-\u259f\u2501\u2578\u257a][\u2580-\u259f\u2501\u2578\u257a ]*")
 _AFTER_A_BAR = re.compile(r"(\[[\d:]+<[^\]\n]{1,500}\])(?=[^\n])")  # tqdm leaves its line open
+_LOOKALIKES = {"\xa0": " ", "\u2212": "-", "\uff1a": ": ", "\uff0c": ", ", "\uff1b": "; "}
 _UNSEEN = ("\x08", "\0", "\ufeff")
 
 RANK = re.compile(
@@ -61,7 +62,11 @@ def plain(text: str) -> str:
         text = _AFTER_A_BAR.sub("\\1\n", text)
     for character in _UNSEEN:
         text = text.replace(character, "")
-    return text if text.isascii() else _BAR.sub("━ ", text.replace("\xa0", " ").replace("\u2212", "-"))
+    if text.isascii():
+        return text
+    for character, usual in _LOOKALIKES.items():
+        text = text.replace(character, usual)
+    return _BAR.sub("━ ", text)
 
 
 def message_of(line: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from ....model import units
 from .curves import Curves, curves_of
 from .events import Event, Events
+from .folds import trainings_of, without_summary
 from .lines import pieces
 from .scan import Scan
 from .selection import is_training, select
@@ -27,6 +28,7 @@ class Log:
     events: Events = field(default_factory=Events)
     curves: Curves = field(default_factory=Curves)
     settings: dict[str, Any] = field(default_factory=dict)
+    trainings: dict[int, dict[str, int]] = field(default_factory=dict)  # by attempt, such as {"fold": 2}
     warnings: list[str] = field(default_factory=list)
 
     def ending(self, attempt: int) -> Event | None:
@@ -57,10 +59,12 @@ def read_log(path: Path) -> Log:
             continue
         scan.add(text)
         last_line = text[text.rfind("\n", 0, -1) + 1 : -1]
-    found = select(scan)
+    found = without_summary(select(scan), scan.marks)
     if not is_training(scan, found, is_expected=True):
+        log.settings = settings_in(top[: min(event.line for event in log.events.endings)]) if log.events.endings else {}
         return log
     log.curves = curves_of(scan, found, list(log.events.openings))
+    log.trainings = trainings_of(log.curves, scan.marks)
     log.settings = settings_in(top[: log.curves.value_lines[0]])
     if scan.assumed_year:
         log.curves.note("The timestamps have no year, so it is assumed from when the file was last written.")

@@ -106,7 +106,7 @@ def counts_epochs(lines: Lines, places: Places, leader: Kind, found: list[Printe
     epoch = places.epoch[rows]
     if np.isnan(epoch).mean() > 0.5 or (epoch % 1 > 0).any():
         return False
-    if np.mean(np.diff(epoch, prepend=-1) == 0) < 0.3:
+    if leader.style == "table" or np.mean(np.diff(epoch, prepend=-1) == 0) < 0.3:
         return True
     for one in (one for one in found if one.kind == leader and meaning(one.name).is_quality):
         is_repeat = np.diff(places.epoch[np.searchsorted(lines.number, one.lines)]) == 0

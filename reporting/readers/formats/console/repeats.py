@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....model.names import meaning, words_of
-from ....model.run_data import Ints
+from ....model.run_data import Floats, Ints
 from .counting import MOST_RANKS, Lines, Places
 from .selection import Printed
 
@@ -12,7 +12,7 @@ def news(lines: Lines, places: Places, found: list[Printed]) -> np.ndarray:
     """Which lines do not just repeat the measures of an earlier one at the same step, as every rank or handler may."""
     is_news = np.zeros(len(lines.number), bool)
     is_judged = is_news.copy()
-    for one in (one for one in found if meaning(one.name).is_quality and one.kind.style != "tqdm"):
+    for one in (one for one in found if meaning(one.name).is_quality and one.kind.style not in ("tqdm", "table")):
         rows = np.searchsorted(lines.number, one.lines)
         keys = [np.nan_to_num(column[rows]) for column in (places.step, places.epoch, places.attempt)]
         order = np.lexsort(keys)
@@ -47,6 +47,12 @@ def final_values(one: Printed, rows: Ints, lines: Lines, places: Places, by_epoc
     is_redrawn = one.kind.style == "tqdm" or one.kind in places.in_pass
     if one.kind.style == "keras":
         is_redrawn |= bool((lines.step != lines.total)[lines.of(one.kind)].any())
+    elif one.kind.style == "table" and one.kind.evaluates:
+        # After its last epoch YOLO validates the best weights again.
+        attempt = places.attempt[rows]
+        kept = kept[(np.diff(counter, prepend=np.nan) != 0) | (np.diff(attempt, prepend=-1) != 0)]
+    elif one.kind.style == "table":
+        is_redrawn = True
     elif one.kind.style == "tqdm" and one.kind not in places.in_pass:
         # A bar goes on showing the last validation, and begins an epoch with the values of the one before.
         is_same = np.diff(one.values, prepend=np.nan) == 0
@@ -55,6 +61,13 @@ def final_values(one: Printed, rows: Ints, lines: Lines, places: Places, by_epoc
         where = np.nan_to_num(counter[kept])
         kept = kept[(np.diff(where, append=np.inf) != 0) | (np.diff(places.attempt[rows[kept]], append=-1) != 0)]
     return kept
+
+
+def without_echoes(counter: Ints, values: Floats) -> Ints:
+    """One value for each step where its lines all agree, as they do on a speed that stands beside each metric."""
+    is_again = np.diff(counter, prepend=-1) == 0
+    is_echo = is_again & (np.diff(values, prepend=np.nan) == 0)
+    return np.flatnonzero(~is_echo) if is_echo.sum() == is_again.sum() else np.arange(len(counter))
 
 
 def copies_of(counter: Ints, is_counted: bool) -> list[Ints]:

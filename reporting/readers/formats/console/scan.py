@@ -11,14 +11,18 @@ from datetime import datetime
 import numpy as np
 
 from ....model.run_data import Floats, Ints
-from .layout import NUMBER, Kind, Layout, layout_of
+from .layout import NUMBER, TRAINING_MARK, Kind, Layout, layout_of
 from .lines import LONGEST_LINE
+from .settings import lists_settings
+from .tables import Header, headers_of, row_cells, row_layout
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _WORTH_A_LOOK = re.compile(
     rb"loss|acc|epoch|step|it(?:er|r|/s|\b)|ppl|perplex|reward|return|val|test|batch|update|episode|round|0 ?/ ?0"
     rb"|nll|mse|mae|auc|bleu|iou|dice|psnr|prec|top|map|f0|wer"
 )
+_MAY_BE_HEADER = re.compile(rb"(?:epoch|step|iter|iteration|class|classes)[\s|]+[^\s0]")
+_MAY_BE_MARKED = re.compile(rb"fold|trial|seed")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _SCALES = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "min": 60.0, "h": 3600.0, "m": 1e6, "g": 1e9, "b": 1e9}
 _SCALES |= {f"{letter}b": 1e3**power for power, letter in enumerate("kmgt", 1)}
@@ -49,9 +53,11 @@ class Scan:
     batches: list[tuple[Kind, Ints, dict[str, Floats]]] = field(default_factory=list)  # lines, and their counters
     series: dict[tuple[str, Kind], Series] = field(default_factory=dict)
     labels: dict[Kind, str] = field(default_factory=dict)
+    marks: dict[int, tuple[str, int]] = field(default_factory=dict)  # such as `Fold 2`, by line
     assumed_year: bool = False
     has_too_many: bool = False
     _layouts: dict[object, Layout | None] = field(default_factory=dict)
+    _headers: dict[tuple[int, bool], Header] = field(default_factory=dict)  # the latest of each width and sort
 
     def add(self, text: str) -> None:
         """Reads the next whole lines."""
@@ -61,15 +67,45 @@ class Scan:
             alike[shape].append(number)
         if len(self._layouts) > _MOST_SHAPES:
             self._layouts.clear()
+        self._add_marks(alike, lines)
+        self._add_tables(alike, lines)
         for shape, numbers in alike.items():
             if shape not in self._layouts:
                 example = lines[numbers[0]]
                 if len(example) > LONGEST_LINE or b":::MLLOG" in shape or not _WORTH_A_LOOK.search(shape.lower()):
                     continue
-                self._layouts[shape] = layout_of(example)
+                self._layouts[shape] = None if lists_settings(example) else layout_of(example)
             if layout := self._layouts[shape]:
                 self._add_alike(shape, layout, [lines[number] for number in numbers], np.array(numbers))
         self.line_count += len(lines)
+
+    def _add_marks(self, alike: dict[bytes, list[int]], lines: list[str]) -> None:
+        for shape, numbers in alike.items():
+            if len(shape) < LONGEST_LINE and _MAY_BE_MARKED.search(shape.lower()):
+                found = ((number, TRAINING_MARK.search(lines[number])) for number in numbers)
+                self.marks |= {self.line_count + at: (one[1].lower(), int(one[2])) for at, one in found if one}
+
+    def _add_tables(self, alike: dict[bytes, list[int]], lines: list[str]) -> None:
+        """Takes away the rows that stand under a header of their width."""
+        headers: dict[int, list[Header]] = {}
+        for shape, numbers in list(alike.items()):
+            may_be = len(shape) < LONGEST_LINE and _MAY_BE_HEADER.search(shape.lower())
+            if may_be and (found := headers_of(lines[numbers[0]])):
+                headers |= dict.fromkeys(alike.pop(shape), found)
+        rows: dict[int, tuple[bytes, tuple[int, bool]]] = {}
+        for shape, numbers in alike.items() if headers or self._headers else ():
+            if len(shape) < LONGEST_LINE and (cells := row_cells(lines[numbers[0]])):
+                rows |= dict.fromkeys(numbers, (shape, (len(cells), cells[0] == "all")))
+        under: dict[tuple[bytes, Header], list[int]] = defaultdict(list)
+        for number in sorted([*headers, *rows]):
+            if number in headers:
+                self._headers |= {(len(one.names), one.is_of_classes): one for one in headers[number]}
+            elif header := self._headers.get(rows[number][1]):
+                under[rows[number][0], header].append(number)
+        for (shape, header), numbers in under.items():
+            alike.pop(shape, None)
+            layout = row_layout(lines[numbers[0]], header)
+            self._add_alike(shape, layout, [lines[number] for number in numbers], np.array(numbers))
 
     def _add_alike(self, shape: bytes, layout: Layout, lines: list[str], numbers: Ints) -> None:
         """Names may hold digits too, so lines of one shape can still differ in them."""

@@ -7,14 +7,16 @@ import numpy as np
 
 from ....model.names import meaning, words_of
 from ....model.run_data import Floats, Ints
+from ....model.vocabulary import SPLITS
 from .layout import Kind
 from .scan import Scan
 
 # Servers and builds have errors, costs and scores too, but none of these.
 _OF_LEARNING = re.compile(
-    r"loss|\b(?:acc\d*|accuracy|ppl|perplexity|nll|r?mse|mae|reward|auc|bleu|m?iou|dice|psnr|wer|f1|top1|elbo|bp[bc])\b"
+    r"loss|\b(?:acc\d*|accuracy|ppl|perplexity|nll|r?mse|mae|reward|episodic return"
+    r"|auc|bleu|m?iou|dice|psnr|wer|f1|top1|elbo|bp[bc])\b"
 )
-_OF_NETWORKS = re.compile(r"\b(?:packets?|pkt|frames?|signal|data|path|stop|profit) loss|lossless|lossy|gloss")
+_OF_NETWORKS = re.compile(r"\b(?:packets?|pkt|frames?|signal|data|path|stop|profit) loss|lossless|lossy|\bgloss")
 _OF_TRAINING = {"lr", "learning", "grad", "gnorm", "mfu", "tflops"}
 _LEAST_LINES = 3  # a shape that is seen less often may be chance
 _LEAST_UNCOUNTED_LINES = 5
@@ -75,8 +77,13 @@ def _tells_of_training(one: Printed, start: int) -> bool:
             return is_repeated or one.lines[-1] >= start or _is_of_learning(one.name)
         is_result = one.kind.evaluates or start >= 0
         return (_is_of_learning(one.name) and (is_result or len(one.lines) > 1)) or one.kind.evaluates
-    is_known = about.direction or not _OF_TRAINING.isdisjoint(words_of(one.name))
+    is_known = about.direction or not _OF_TRAINING.isdisjoint(words_of(one.name)) or _names_its_data(one.name)
     return is_repeated and _is_counted(one.kind) and bool(is_known)
+
+
+def _names_its_data(name: str) -> bool:
+    """`Train-SmoothL1` is a metric, though no known one. `Training on` is a remark."""
+    return " " not in name and not SPLITS.keys().isdisjoint(words_of(name))
 
 
 def _is_of_learning(name: str) -> bool:

@@ -12,10 +12,19 @@ _SETTING = re.compile(
     r"(?: \.{3,} |\s*=\s*|\s*:(?:\s+|$))(?P<value>.*?),?\s*"
 )
 _WHOLE = re.compile(r"Namespace\(.*\)|(?:config|args|arguments|param|option|setting)\w*\W{0,4}(\{.*\})", re.IGNORECASE)
+_PAIRS = re.compile(r"(?:^|[:,] )([A-Za-z_]\w*)=(\[[^\]]*\]|[^,]*)")
+_SWITCH = re.compile(r"=(?:True|False|None)\b")
+_MEASURED = re.compile(r"(?:loss|acc|accuracy|reward|ppl) ?[=:]? ?-?(?:\d|nan|inf)", re.IGNORECASE)
+_LEAST_SWITCHES = 3
 _OF_TRAINING = re.compile(r"lr|learning|batch|epoch|seed|optim|layer|dropout|decay|model|steps|iters", re.IGNORECASE)
 _LEAST_BLOCK = 3
 _LONGEST_VALUE = 300
 _WORDS = {"true": True, "false": False, "null": None}
+
+
+def lists_settings(line: str) -> bool:
+    """Whether a line of `name=value` pairs has several switches, and no measured loss."""
+    return len(_SWITCH.findall(line)) >= _LEAST_SWITCHES and not _MEASURED.search(line)
 
 
 def settings_in(lines: list[str]) -> dict[str, Any]:
@@ -30,6 +39,8 @@ def settings_in(lines: list[str]) -> dict[str, Any]:
         whole = _WHOLE.search(message) if message.rstrip().endswith((")", "}")) else None
         if whole:
             found |= _whole(whole[1] or whole[0])
+        elif lists_settings(message) and "(" not in message.partition("=")[0] and _OF_TRAINING.search(message):
+            found |= {name: _literal(value.strip()) for name, value in _PAIRS.findall(message)}
         setting = None if whole or len(message) > _LONGEST_VALUE else _SETTING.fullmatch(message)
         if setting:
             indent, name, value = len(setting["indent"]), setting["name"], setting["value"]
