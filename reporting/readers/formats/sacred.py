@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from collectors.store.encoding import MAX_DEPTH
 from collectors.store.secrets import first_words
 
 from ...model.errors import ReportError
+from ...model.names import meaning
 from ...model.run_data import RunData, Worker, flatten
 from ...model.units import MIB
 from ..listing import Listing
@@ -21,6 +23,7 @@ from ..source import Source
 
 LOOKS_FOR = "Sacred's run.json"
 _OWN_FILES = ("config.json", "metrics.json", "info.json")
+_STEPS_SUFFIX = "_T"  # as PyMARL and its many forks write a curve's steps into info.json
 _IS_RUN = re.compile(r'"(mainfile|base_dir)"\s*:')
 _ENDINGS = {
     "COMPLETED": ("finished", None),
@@ -56,7 +59,9 @@ def read(source: Source) -> RunData:
     if not (facts or config or metrics):
         raise ReportError(run.warnings[0] if run.warnings else f"{source.files[0]} holds no run")
     run.params = as_params(config, folder / "config.json", run.warnings)
-    found = {name: _series(name, _object(columns), run.warnings) for name, columns in metrics.items()}
+    found = {name: _series(name, _object(columns), run.warnings, "metrics.json") for name, columns in metrics.items()}
+    in_info = _curves_in(info, found)
+    found |= {name: _series(name, columns, run.warnings, "info.json") for name, columns in in_info.items()}
     add_series(run, {name: series for name, series in found.items() if series})
     times = [facts.get("start_time"), facts.get("stop_time") or facts.get("heartbeat")]
     if unread := [text for text in times if text and math.isnan(_time(text))]:
@@ -71,7 +76,9 @@ def read(source: Source) -> RunData:
         worker.output = output_tail(read_text(folder / "cout.txt"))
     _set_ending(run, worker, facts)
     note_unread(run, "Sacred's artifacts", map(str, _list(facts.get("artifacts"))))
-    note_unread(run, "the entries of Sacred's info.json", (name for name in info if name != "metrics"))
+    stepped = {name.removesuffix(_STEPS_SUFFIX) for name in info if name.endswith(_STEPS_SUFFIX)} & found.keys()
+    used = {"metrics", *in_info, *stepped, *(name + _STEPS_SUFFIX for name in stepped)}
+    note_unread(run, "the entries of Sacred's info.json", (name for name in info if name not in used))
     return run
 
 
@@ -112,7 +119,22 @@ def _time(text: Any) -> float:
         return math.nan
 
 
-def _series(name: str, columns: dict[str, Any], warnings: list[str]) -> Series | None:
+def _curves_in(info: dict[str, Any], logged: Container[str]) -> dict[str, dict[str, Any]]:
+    """Lists that a program appended to: those with a list of their steps, and those named like a loss or a score."""
+    curves = {}
+    for name, values in info.items():
+        steps = info.get(name + _STEPS_SUFFIX)
+        is_steps = name.endswith(_STEPS_SUFFIX) and name.removesuffix(_STEPS_SUFFIX) in info
+        if name in logged or is_steps or not any(map(is_number, _list(values))):
+            continue
+        if type(steps) is list:
+            curves[name] = {"steps": steps, "values": values}
+        elif meaning(name).is_quality:
+            curves[name] = {"steps": list(range(len(values))), "values": values}
+    return curves
+
+
+def _series(name: str, columns: dict[str, Any], warnings: list[str], file: str) -> Series | None:
     steps, times, values = (_list(columns.get(key)) for key in ("steps", "timestamps", "values"))
     times = times if len(times) == len(values) else [None] * len(values)
     points = [
@@ -121,9 +143,9 @@ def _series(name: str, columns: dict[str, Any], warnings: list[str]) -> Series |
         if is_number(value) and is_number(step) and abs(step) < 2**62
     ]
     if skipped := max(len(steps), len(values)) - len(points):
-        warnings.append(f"metrics.json: skipped {skipped:,} of {name[:100]!r}, whose step or value is no number")
+        warnings.append(f"{file}: skipped {skipped:,} of {name[:100]!r}, whose step or value is no number")
     elif not points:
-        warnings.append(f"metrics.json: {name[:100]!r} has no steps and values")
+        warnings.append(f"{file}: {name[:100]!r} has no steps and values")
     return series_of(points) if points else None
 
 

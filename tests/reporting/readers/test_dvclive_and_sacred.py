@@ -70,6 +70,14 @@ def test_what_a_sacred_run_only_printed_is_read_too(folder):
     assert (run.name, len(values(run, "accuracy")), len(values(run, "loss"))) == ("digits 1", 10, 3)
 
 
+def test_curves_that_a_sacred_run_kept_in_its_info(folder):
+    info = '{"return_mean": [1, 2], "return_mean_T": [40, 80], "val_acc": [0.5, 0.6], "shape": [2, 3], "loss": [9]}'
+    run = load_run(write(folder, sacred_files() | {"info.json": info}))
+    assert sorted(run.traces) == ["loss", "result", "return_mean", "val_acc"]
+    assert [values(run, name, "step") for name in ("return_mean", "val_acc", "loss")] == [[40, 80], [0, 1], [0, 1, 2]]
+    assert run.warnings == ["the entries of Sacred's info.json are not read: shape and loss"]
+
+
 def test_a_half_written_file_of_sacreds_costs_only_its_part(folder):
     run = load_run(write(folder, sacred_files() | {"metrics.json": '{"loss": {"steps": [0,'}))
     assert (run.status, run.params["lr"]) == ("finished", 0.001)

@@ -81,6 +81,12 @@ def test_a_summary_without_its_history_is_no_curve_and_no_all_clear(folder):
     assert run.warnings == ["only W&B's summary was found, with the last value of each metric and no curves"]
 
 
+def test_an_empty_record_does_not_cost_the_summary_and_the_config(folder):
+    files = {"files/wandb-summary.json": '{"loss": 0.5, "_step": 9}', "files/config.yaml": "lr:\n  value: 0.1\n"}
+    run = load_run(write(folder / WANDB_FOLDER, files | {"run-abc.wandb": b""}))
+    assert (run.params, values(run, "loss"), "no records" in run.warnings[0]) == ({"lr": 0.1}, [0.5], True)
+
+
 def test_without_a_history_the_curves_come_from_the_output(folder):
     text = "".join(f"iter {step}: loss {3.0 - step / 10:.2f}\n" for step in range(20))
     write(folder / WANDB_FOLDER / "files", {"wandb-summary.json": '{"score": 0.5}', "output.log": text})

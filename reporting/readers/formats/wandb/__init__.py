@@ -133,7 +133,13 @@ def _name_of(file: Path) -> str:
 
 def _session(file: Path, warnings: list[str]) -> Session:
     folder = _files_folder(file)
-    session = read_session(file, warnings) if file.suffix == ".wandb" else session_from_files(folder, warnings)
+    try:
+        session = read_session(file, warnings) if file.suffix == ".wandb" else session_from_files(folder, warnings)
+    except ReportError as error:  # W&B may leave the file empty, and still write the others
+        if file.suffix != ".wandb" or not (folder / SUMMARY).is_file():
+            raise
+        warnings.append(str(error))
+        session = session_from_files(folder, warnings)
     session.metadata = read_object(folder / METADATA, warnings) | session.metadata
     if math.isnan(session.start):
         session.start = started_at(session.metadata)
