@@ -37,6 +37,7 @@ class Trainers:
     def __init__(self) -> None:
         self.is_running = False
         self.adapter: Adapter | None = None  # while it needs the loss of each step from us
+        self.name_loss: Callable[[], str] | None = None  # where the trainer may have another use for `loss`
         self.listeners: list[Callable[[], object]] = []  # told as a call begins and ends
         self._collectors: dict[Callable[[str], Any], Any] = {}
 
@@ -54,14 +55,15 @@ class Trainers:
         return collector
 
     @contextlib.contextmanager
-    def running(self, needs_loss: Any = None) -> Iterator[None]:
+    def running(self, needs_loss: Any = None, name_loss: Callable[[], str] | None = None) -> Iterator[None]:
         """For the length of a call. The collector that `needs_loss` is told what `backward` is called on."""
         self.is_running, self.adapter = True, needs_loss and needs_loss._adapter
+        self.name_loss = name_loss
         self._tell()
         try:
             yield
         finally:
-            self.is_running, self.adapter = False, None
+            self.is_running, self.adapter, self.name_loss = False, None, None
             self._tell()
 
     def _tell(self) -> None:

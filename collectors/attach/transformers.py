@@ -18,10 +18,19 @@ def _call(method: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -
     if callback is None:
         return method(trainer, *args, **kwargs)
     try:
-        with TRAINERS.running(needs_loss=callback):
+        with TRAINERS.running(needs_loss=callback, name_loss=lambda: _name_loss(trainer)):
             return method(trainer, *args, **kwargs)
     finally:
         trainer.remove_callback(type(callback))
+
+
+def _name_loss(trainer: Any) -> str:
+    """The trainer's own `loss` is a mean over many steps, which must not share a curve with those of single steps."""
+    args, state = trainer.args, trainer.state
+    logs_by_steps = args.logging_strategy == "steps" and state.logging_steps <= state.max_steps
+    if logs_by_steps and state.logging_steps == 1:
+        return "loss"  # the same values
+    return "batch_loss" if logs_by_steps or args.logging_strategy == "epoch" or args.logging_first_step else "loss"
 
 
 def _add_callback(trainer: Any) -> Any:

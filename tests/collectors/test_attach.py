@@ -556,7 +556,8 @@ def test_lightning_keeps_its_loggers_and_checkpoint_folder(attached, tmp_path, p
 
 
 @pytest.mark.slow
-def test_hugging_face(attached):
+@pytest.mark.parametrize(("every", "name"), [(500, "loss"), (2, "batch_loss")])
+def test_hugging_face(attached, every, name):
     run, losses = attached(
         """
         from transformers import Trainer, TrainingArguments
@@ -567,12 +568,14 @@ def test_hugging_face(attached):
                 return {"loss": loss}
         rows = [{"inputs": inputs, "labels": label} for inputs, label in data]
         args = TrainingArguments("out", max_steps=5, report_to=[], use_cpu=True, save_strategy="no")
+        args.logging_steps = EVERY
         trainer = Trainer(model := Model(4, 3), args, train_dataset=rows, eval_dataset=rows)
         trainer.train()
         trainer.evaluate()
         tell(model)
-        """,
-        compare=True,
+        """.replace("EVERY", str(every)),
+        compare=every == 500,
     )
-    assert (values(run, "loss"), values(run, "loss", "step")) == (losses, [1, 2, 3, 4, 5])
+    assert (values(run, name), values(run, name, "step")) == (losses, [1, 2, 3, 4, 5])
+    assert name == "loss" or values(run, "loss", "step") == [2, 4]
     assert (len(run.steps), len(values(run, "eval_loss")), run.params["max_steps"]) == (5, 1, 5)

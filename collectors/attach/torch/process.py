@@ -227,4 +227,5 @@ class TorchProcess:
 def _log_for_trainer(values: dict[str, Any], _: int | None) -> None:
     """A `loss` that the trainer logs itself wins over this one."""
     if TRAINERS.adapter and TRAINERS.adapter.session:
-        TRAINERS.adapter.session.log_automatic(values)
+        name = TRAINERS.name_loss() if TRAINERS.name_loss else "loss"
+        TRAINERS.adapter.session.log_automatic({name: values["loss"]})
