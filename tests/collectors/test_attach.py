@@ -316,6 +316,23 @@ def test_a_new_optimizer_in_every_round(attached, steps, new_model, followed):
     assert values(run, "loss", "step") == list(run.steps.step)
 
 
+def test_a_resumed_script_goes_on_from_its_optimizers_count(attached):
+    source = """
+        model = build()
+        optimizer = torch.optim.Adam(model.parameters())
+        if os.path.exists("state.pt"):
+            optimizer.load_state_dict(torch.load("state.pt"))
+        for inputs, labels in loader:
+            optimizer.zero_grad()
+            cross_entropy(model(inputs), labels).backward()
+            optimizer.step()
+        torch.save(optimizer.state_dict(), "state.pt")
+    """
+    attached(source)
+    run, _ = attached(source)
+    assert values(run, "loss", "step") == list(run.steps.step) == list(range(12))
+
+
 def test_updates_by_hand_are_a_training_and_attribution_is_none(attached, folder):
     source = """
         model = build()

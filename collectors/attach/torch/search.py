@@ -120,7 +120,8 @@ class Search:
         if training:
             self.training = None
             training.close()
-        found = self._begin(find_models(weights, called), optimizers)
+        start_step = _updates_so_far(optimizers) if self._changes == 1 else 0  # of an earlier process
+        found = self._begin(find_models(weights, called), optimizers, start_step)
         if pending is not None and called is None:  # the backward pass came before we knew whose it was
             found.losses.add(pending, found.loop.next_step)
 
@@ -163,6 +164,17 @@ class Search:
 
 def _part(weight: Any) -> Any:
     return weight.detach().reshape(-1)[:_COMPARED_ELEMENTS]
+
+
+def _updates_so_far(optimizers: list[Any]) -> int:
+    """Most optimizers count them in their state, which a script that resumes has loaded from its checkpoint."""
+    states = [state for optimizer in optimizers for state in optimizer.state.values() if isinstance(state, dict)]
+    counts = [state["step"] for state in states if "step" in state]
+    return max((int(count) for count in counts if _is_number(count)), default=0)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, torch.Tensor) and value.numel() == 1)
 
 
 def _without_replaced(optimizers: list[Any]) -> list[Any]:
