@@ -35,6 +35,7 @@ MODEL_CONFIG = "model_config"  # also the parameter that it is read as
 ARGUMENTS = "arguments"
 CODE = "code"  # also the type of the records that it refers to
 NOTES = "notes"
+ATTACHED = "attached"  # `record-run --attach` found a hand-written loop
 
 
 class StoreError(ValueError):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .formats import FORMATS, console, mlperf, nvidia_smi, store
+from .formats import FORMATS, console, mlperf, nvidia_smi, store, table
 from .formats.profiler_trace import is_trace
 from .listing import Listing, list_folder
 from .source import Source
@@ -60,7 +60,9 @@ def find_runs(listing: Listing) -> list[Source]:
     sources = [source for module in FORMATS for source in module.find(listing)]
     for source in sources:
         if source.format == mlperf.__name__:  # its events stand among whatever else the job printed
-            source.joined += console.beside_events(listing, source.path)
+            source.joined += console.rest_of(listing, source.path)
+        elif source.format == table.__name__:
+            source.joined += console.around_table(listing, source.path)
     records = [source for source in sources if not _needs_an_owner(source)]
     return _runs_among(listing, records) + list(filter(_needs_an_owner, sources))
 

@@ -4,9 +4,12 @@ import dataclasses
 
 import numpy as np
 
+from collectors.store.schema import ATTACHED
+
 from ..model import units
 from ..model.names import PRINTED, meaning, measure, own_name
 from ..model.run_data import Floats, RunData, Trace
+from .printed_steps import align_steps
 
 _COPIED_SHARE = 0.9  # of printed values that the record has too; the text may go on a little longer
 _MOST_DIGITS = 8
@@ -17,6 +20,7 @@ def add_text(run: RunData, text: RunData) -> None:
     """What the record says of parameters, attempts and status stands."""
     run.warnings += text.warnings
     if not text.traces:
+        _add_ending(run, text)
         return
     if not run.traces and not any(worker.steps for worker in run.workers):
         run.first_epoch, run.first_step = text.first_epoch, text.first_step
@@ -29,9 +33,10 @@ def add_text(run: RunData, text: RunData) -> None:
     is_captured = any(any(worker.ids) for worker in text.workers)
     by_lower_case = {name.lower() for name in known if name not in run.printed}
     measures = {name for name in known if meaning(name).is_quality and name not in run.printed}
-    may_lead = (is_captured and _was_attached(run, measures)) if run.is_recorded else not measures
+    may_lead = _has_only_an_attached_loss(run, measures) if run.is_recorded else not measures
     if text.first_epoch and _counts_epochs_from_zero(run):
         _count_epochs_from_zero(text)
+    align_steps(run, text, attempts)
     left_out = []
     for name, traces in text.traces.items():
         clashes = own_name(name.lower(), by_lower_case)
@@ -50,15 +55,10 @@ def add_text(run: RunData, text: RunData) -> None:
         run.warnings.append(f"{text.source}: left out {units.listing(left_out, 3)}, which a later log prints too")
 
 
-def _was_attached(run: RunData, measures: set[str]) -> bool:
-    """Whether `--attach` found a hand-written loop, of which it can log only the loss.
-
-    The store does not say so, but a model's steps were then recorded from a script that never names our package.
-    """
-    has_model = any(worker.steps and "model" in worker.provenance for worker in run.workers)
-    script = run.code.text if run.code else ""
-    has_only_loss = all(measure(name) == ("train", "loss") for name in measures)
-    return has_model and has_only_loss and bool(script) and "collectors" not in script
+def _has_only_an_attached_loss(run: RunData, measures: set[str]) -> bool:
+    """Of a hand-written loop `--attach` can log nothing else, so the script's own scores are those that it prints."""
+    is_attached = any(ATTACHED in worker.provenance for worker in run.workers)
+    return is_attached and all(measure(name) == ("train", "loss") for name in measures)
 
 
 def _counts_epochs_from_zero(run: RunData) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from ...frameworks.guard import PARAMS, VALUES
 from ...frameworks.own_collectors import OWN_COLLECTORS
 from ...frameworks.torch.training import MOST_BEFORE_UPDATE
+from ...store.schema import ATTACHED
 from ...torch import TorchHook
 from ..shared import FOLDER
 from ..variables import find_settings
@@ -34,6 +35,7 @@ class FoundTraining:
         self._times_cleared = 0  # since the latest update
         self._take(named_optimizers)
         self.hook._guard.run(PARAMS, lambda: self.hook.log_params(find_settings()))
+        self.hook._session.describe(ATTACHED, {})
         self.loaders = LoaderWatch(self.loop, self.hook._guard, models, passes)
         atexit.register(self._log_last_loss)  # which runs before the hook is closed
 

@@ -133,6 +133,10 @@ SHAPES = {
         {"Loss": ([10, 110, 210], LOSSES), "Test Average loss": ([10, 110, 210], HELD_OUT)}
         | {"Test Accuracy": ([10, 110, 210], [91, 92, 93])},
     ),
+    "mnist with a short last batch": (
+        thrice("Train Epoch: {n} [64/150 (33%)]\tLoss: 3.0\nTrain Epoch: {n} [44/150 (67%)]\tLoss: {loss}\n"),
+        {"Loss": ([64, 100, 214, 250, 364, 400], [value for loss in LOSSES for value in (3.0, loss)])},
+    ),
     "imagenet": (
         thrice(
             "Epoch: [{z}][ 10/10]\tTime  0.5 ( 0.6)\tLoss {loss}e+00 (9.1e+00)\tAcc@1  5.00 (  4.00)\tAcc@5  9.00 (  8.00)\n"

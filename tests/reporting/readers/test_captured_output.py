@@ -37,9 +37,6 @@ OWN_HOOK = "from collectors.torch import TorchHook\nlog = TorchHook(sys.argv[1],
 def record(folder, script, *options):
     recorder = [sys.executable, "-c", "import sys; from collectors.cli import main; sys.exit(main())"]
     command = [sys.executable, "-c", f"import sys\n{script}", str(folder)]
-    if options:
-        command[1:3] = [str(file := folder.with_suffix(".py"))]
-        file.write_text(f"import sys\n{script}")
     arguments = [*recorder, *options, str(folder), "--", *command]
     subprocess.run(arguments, cwd=ROOT, capture_output=True, timeout=120, check=False)
 
@@ -74,11 +71,43 @@ def test_a_printed_metric_leads_only_where_no_logged_one_can(logged, headline, t
 
 
 @pytest.mark.parametrize(("own", "headline"), [("", "val loss"), (OWN_HOOK, "loss")], ids=["attached", "own hook"])
-def test_under_attach_a_printed_metric_may_lead(own, headline, tmp_path, monkeypatch):
-    monkeypatch.delenv("RUNFOLIO_OFF", raising=False)
+def test_under_attach_a_printed_metric_may_lead(own, headline, tmp_path):
     pytest.importorskip("torch")
     record(tmp_path / "run", LOOP.format(own=own) + f"print({PRINTED!r})", "--attach")
     assert judged_metric(load_run(tmp_path / "run")) == headline
+
+
+EPOCHS = """
+from collectors import Run
+with Run(sys.argv[1], system=False) as run:
+    for epoch in range(1, 4):
+        for batch in run.iterate(range(10)):
+            step = 10 * epoch + batch - 10
+            if batch % 3 == 0:
+                print(f"{}")
+        print(f"{}")
+"""
+ON_THE_AXIS = [10 * epoch + batch for epoch in range(3) for batch in (0, 3, 6, 9)]
+
+
+@pytest.mark.parametrize(
+    ("training", "validation", "steps", "is_estimated"),
+    [
+        ("Train Epoch: {epoch} [{batch * 32}/320]  loss: {9 - step / 4}", "val loss: {1 / epoch}", ON_THE_AXIS, True),
+        ("epoch {epoch + 7} step {step + 500}: loss {9 - step / 4}", "val loss: {1 / epoch}", ON_THE_AXIS, True),
+        ("step {step}: loss {9 - step / 4}", "val loss: {1 / epoch}", ON_THE_AXIS, False),
+        ("", "epoch {epoch}: val loss {1 / epoch}", [], False),
+        ("", "val loss: {1 / epoch}", [], True),
+    ],
+    ids=["samples", "from a checkpoint", "steps", "epochs", "nothing"],
+)
+def test_printed_values_lie_at_the_recorded_steps_whatever_the_text_counts(
+    training, validation, steps, is_estimated, tmp_path
+):
+    record(tmp_path, EPOCHS.format(training, validation))
+    run = load_run(tmp_path)
+    assert (values(run, "loss", "global_step"), values(run, "val loss", "global_step")) == (steps, [9, 19, 29])
+    assert ["spread evenly" in note for note in run.printed_notes] == [True] * is_estimated
 
 
 def test_output_with_no_curves_changes_nothing(tmp_path):

@@ -333,3 +333,17 @@ def test_other_programs_deaths_are_no_runs(text, tmp_path):
     (tmp_path / "nohup.out").write_text(text)
     with pytest.raises(ReportError, match="no run in"):
         load_run(tmp_path / "nohup.out")
+
+
+@pytest.mark.parametrize("row", ["| {} | {} |", "{},{}", "{}\t{}"], ids=["a table in Markdown", "commas", "tabs"])
+@pytest.mark.parametrize(("ending", "status"), [(TIME_LIMIT, "killed"), (TRACEBACK, "failed"), ("", "unknown")])
+def test_a_printed_table_does_not_hide_how_the_job_ended(row, ending, status, read):
+    rows = [row.format(*cells) for cells in [("step", "loss"), *zip(STEPS, LOSSES, strict=True)]]
+    run = read("\n".join(["loading data", *rows, ending]))
+    assert (run.status, list(run.traces), values(run, "loss")) == (status, ["loss"], LOSSES)
+
+
+@pytest.mark.parametrize(("ending", "status"), [(TIME_LIMIT, "killed"), ("", "unknown")])
+def test_nor_do_printed_lines_of_json(ending, status, read):
+    run = read(thrice('{{"step": {s}, "loss": {loss}}}') + ending)
+    assert (run.status, list(run.traces), values(run, "loss")) == (status, ["loss"], LOSSES)

@@ -20,7 +20,7 @@ from ...parsing.rows import add_workers
 from ...parsing.text import as_params
 from ...source import Source
 from .events import Event
-from .files import died_early, is_output, job_of, other_stream, rank_of
+from .files import died_early, fatal_tail, is_named_like_a_log, is_output, job_of, other_stream, rank_of
 from .log import Log, read_log
 
 LOOKS_FOR = "a training's printed output"
@@ -43,9 +43,16 @@ def find(listing: Listing) -> list[Source]:
     return sources
 
 
-def beside_events(listing: Listing, file: Path) -> list[Source]:
-    """The text of a file in which another format has claimed only some lines."""
-    return [as_addition(Source(__name__, file, [file]))] if is_output(listing, file) else []
+def rest_of(listing: Listing, file: Path) -> list[Source]:
+    """The text of a file in which another format has claimed only some lines. It may hold only how the job died."""
+    if is_output(listing, file):
+        return [as_addition(Source(__name__, file, [file]))]
+    return [Source(__name__, file, [file], details={"died early": True})] if fatal_tail(file) else []
+
+
+def around_table(listing: Listing, file: Path) -> list[Source]:
+    """The same for a table, which is all that its file holds unless that is a job's output."""
+    return rest_of(listing, file) if is_named_like_a_log(file) else []
 
 
 def as_addition(source: Source, is_latest: bool = True) -> Source:

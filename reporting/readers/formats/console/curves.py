@@ -14,7 +14,7 @@ from .repeats import copies_of, final_values, measured_at, news, without_echoes
 from .scan import Scan
 from .selection import Printed
 
-_UNCOUNTED = "Where the lines print no step, the steps shown are a count of those lines."
+UNCOUNTED = "Where the lines print no step, the steps shown are a count of those lines."
 
 
 @dataclass
@@ -61,7 +61,7 @@ def _add_rank(curves: Curves, lines: Lines, found: list[Printed], rank: int, ope
     places = place(lines, leader, openings)
     is_counted = bool(leader.counter) or counts_epochs(lines, places, leader, found)
     if not is_counted:
-        curves.note(_UNCOUNTED)
+        curves.note(UNCOUNTED)
         counted = max((one for one in found if one.kind == leader), key=_fitness_to_count)
         count = np.searchsorted(counted.lines, lines.number, side="right").astype(float)
         places.step = count - np.concatenate([[0], count])[np.searchsorted(places.attempt, places.attempt)]

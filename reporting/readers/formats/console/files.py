@@ -42,10 +42,15 @@ _MOST_WINDOWS_IF_ASKED = 512
 OPENING = "[runfolio] attempt "
 
 
+def is_named_like_a_log(file: Path) -> bool:
+    """Whether it ends as a job's output usually does."""
+    return bool(_LOG_ENDING.search(file.name))
+
+
 def is_output(listing: Listing, file: Path) -> bool:
     """Whether a file is named like a log, and some part of it reads like a training's output."""
     name = file.name
-    is_log = bool(_LOG_ENDING.search(name))
+    is_log = is_named_like_a_log(file)
     if _DOCUMENT.search(name) or not (is_log or listing.asked_for or _TEXT_ENDING.search(name)):
         return False
     head = listing.head(file)
@@ -73,24 +78,26 @@ def died_early(listing: Listing, file: Path) -> bool:
     is_of_a_job = bool(_OF_A_SCHEDULER.search(file.name))
     if not (listing.asked_for or is_of_a_job) or _DOCUMENT.search(file.name) or not (head := listing.head(file)):
         return False
-    if not _LOG_ENDING.search(file.name) and _CODE.search(head):
+    if not is_named_like_a_log(file) and _CODE.search(head):
         return False
+    streams = {file, other_stream(file)} if listing.asked_for else {file}
+    tails = [tail for stream in streams if (tail := fatal_tail(stream))]
+    return any((is_of_a_job and listing.asked_for) or _OF_A_TRAINING.search(head + tail) for tail in tails)
+
+
+def fatal_tail(file: Path) -> str:
+    """The end of the file if that tells of a job's death, and otherwise nothing."""
     try:
-        streams = {file, other_stream(file)} if listing.asked_for else {file}
-        tails = [_tail(stream) for stream in streams if stream.is_file()]
+        tail = _tail(file) if file.is_file() else ""
     except OSError:
-        return False
-    for tail in tails:
-        events = Events()
-        events.add(tail, 0)
-        first = tail.count("\n") - _MOST_LINES_AFTER_DEATH
-        ends = (event.line + (event.error or "").count("\n") for event in events.endings)
-        cause = events.ending(0, math.inf, np.empty(0, np.int64), is_apart=True)
-        if not cause or cause.status == "finished" or max(ends) < first or _OF_A_BUILD.search(cause.error or ""):
-            continue
-        if (is_of_a_job and listing.asked_for) or _OF_A_TRAINING.search(head + tail):
-            return True
-    return False
+        return ""
+    events = Events()
+    events.add(tail, 0)
+    cause = events.ending(0, math.inf, np.empty(0, np.int64), is_apart=True)
+    if not cause or cause.status == "finished" or _OF_A_BUILD.search(cause.error or ""):
+        return ""
+    last_line = max(event.line + (event.error or "").count("\n") for event in events.endings)
+    return tail if last_line >= tail.count("\n") - _MOST_LINES_AFTER_DEATH else ""
 
 
 def _tail(file: Path) -> str:

@@ -37,7 +37,7 @@ _STEP_WORDS = (
 )
 _STEPS = [re.compile(rf"{_NO_COUNTER}(?:{words}){_LINK}{_N}{_OF}(?![a-z%])\]?", re.I) for words in _STEP_WORDS]
 _BATCH = re.compile(rf"{_NO_COUNTER}(?:mini-?)?batch(?:[_ ]?(?:idx?|index|num|no))?{_LINK}{_N}{_OF}\]?", re.IGNORECASE)
-_FRACTION = re.compile(rf"(?:^|(?<=[\[(|\0])|(?<=ing)|(?<=rain))[\s:,]*{_N}\s*/\s*{_N}(?: batches| *\( *\d+%\))?")
+_FRACTION = re.compile(rf"(?:^|(?<=[\[(|\0])|(?<=ing)|(?<=rain))[\s:,]*{_N}\s*/\s*{_N}(?: batches| *\( *(\d+)%\))?")
 _TQDM = re.compile(r"(?:\d+%\|[^|]*\|\s*(\d+)/(\d+)|(\d+)it) \[[\d:]+(?:<[\d:?]+)?(?:, *[\d.?]+ ?\w+/\w+)?")
 _KERAS = re.compile(r"[\s\0]*(\d+)/(?:(\d+)|Unknown) +(?:\[[=>.]+\] - |━ +|- (?=\d+s ))(?:ETA: )?[\d:]+s?")
 _NOISE = re.compile(
@@ -84,7 +84,7 @@ class Layout:
     """What each number of a line is, by its place among them."""
 
     kind: Kind = field(default_factory=lambda: Kind("text", "", False, False))
-    counters: dict[str, int] = field(default_factory=dict)  # "epoch", "epochs", "step", "total", "rank" and the time's
+    counters: dict[str, int] = field(default_factory=dict)  # such as "epoch", "step", "total", "rank" and the time's
     values: list[Value] = field(default_factory=list)
     in_names: list[int] = field(default_factory=list)  # such as the 5 of `Acc@5`
     zone: str = ""
@@ -170,7 +170,7 @@ def _take_counters(reading: _Reading) -> tuple[str, str]:
         counter = "round"
     found = _BATCH.search(reading.rest) or _FRACTION.search(reading.rest)
     found = found or re.search(r"(?<=\0) +(\d+)\]", reading.rest)  # of `[1,  2000]`
-    if reading.take(found, *([] if counter else ["step", "total"])):
+    if reading.take(found, *([] if counter else ["step", "total", "percent"])):
         counter = counter or "batch"
     return "tqdm" if is_bar else "text", counter
 

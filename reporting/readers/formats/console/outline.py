@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....model.names import meaning
-from ....model.run_data import Ints, unknown
+from ....model.run_data import Floats, Ints, unknown
 from .counting import MOST_RANKS, Lines, Places, carried
 from .layout import Kind
 from .scan import Scan
@@ -31,16 +31,25 @@ def lines_of(scan: Scan, has_value: np.ndarray) -> tuple[Lines, Ints, float]:
         if kept.any():
             parts["number"].append(numbers[kept])
             parts["kind"].append(np.full(kept.sum(), kinds.setdefault(kind, len(kinds)), np.int16))
-            for name in ("epoch", "step", "total", "time", "rank"):
+            for name in ("epoch", "step", "total", "percent", "time", "rank"):
                 parts[name].append(counters[name][kept] if name in counters else unknown(kept.sum()))
     order = np.argsort(np.concatenate(parts["number"]), kind="stable")
     columns = {name: np.concatenate(parts.pop(name))[order] for name in list(parts)}
     for name in ("epoch", "step", "total"):
         columns[name][columns[name] > 2**53] = np.nan
+    _mend_short_batches(columns["step"], columns["total"], columns.pop("percent"))
     ranks = np.nan_to_num(columns.pop("rank"))
     # A number before a colon that is never the same twice counts something else.
     is_rank = ranks.max() < MOST_RANKS and len(np.unique(ranks)) <= max(1, len(ranks) / 2)
     return Lines(list(kinds), **columns), ranks.astype(np.int64) * is_rank, last_epoch
+
+
+def _mend_short_batches(step: Floats, total: Floats, percent: Floats) -> None:
+    """PyTorch's examples print the batch's number times its size, which falls at a short last batch: no restart."""
+    rows = np.flatnonzero(np.isfinite(percent))
+    is_short = (np.diff(step[rows]) < 0) & (np.diff(percent[rows]) >= 0)
+    short, before = rows[1:][is_short], rows[:-1][is_short]
+    step[short] = np.maximum(np.round(total[short] * percent[short] / 100), step[before] + 1)
 
 
 def relabel(lines: Lines, found: list[Printed], labels: dict[Kind, str]) -> list[Printed]:

@@ -27,6 +27,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _SCALES = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "min": 60.0, "h": 3600.0, "m": 1e6, "g": 1e9, "b": 1e9}
 _SCALES |= {f"{letter}b": 1e3**power for power, letter in enumerate("kmgt", 1)}
 _SCALES |= {f"{letter}ib": 1024.0**power for power, letter in enumerate("kmgt", 1)}
+_COUNTERS = ("epoch", "epochs", "step", "total", "percent", "rank")
 _MOST_SHAPES = 50_000
 _MOST_SERIES = 2000
 _MOST_EXAMPLES = 50
@@ -130,9 +131,7 @@ class Scan:
     def _add_batch(self, layout: Layout, example: str, cells: list[str], width: int, numbers: Ints) -> None:
         numbers = numbers + self.line_count
         texts = {name: cells[place::width] for name, place in layout.counters.items()}
-        counters: dict[str, Floats] = {
-            name: _floats(texts[name]) for name in ("epoch", "epochs", "step", "total", "rank") if name in texts
-        }
+        counters: dict[str, Floats] = {name: _floats(texts[name]) for name in _COUNTERS if name in texts}
         if {"month", "day", "clock"} <= texts.keys():
             counters["time"] = self._times(texts, layout.zone)
         self.batches.append((layout.kind, numbers, counters))
