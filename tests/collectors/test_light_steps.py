@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 
+from collectors.probes.stacks.phases import StackPhases
 from collectors.recording import budget
 from collectors.recording.splits import Splits
 from collectors.torch import TorchHook
@@ -279,6 +280,18 @@ def test_a_stall_in_a_light_steps_forward_pass_is_not_put_outside_the_model(fold
     (found,) = [one for one in findings(run) if one.kind == "stall"]
     assert "between steps" not in found.title and "lies outside the model" not in found.advice
     assert ("time.sleep(3)" in found.title) == stacks
+
+
+def test_a_few_samples_of_the_outer_frames_do_not_decide_the_phase_of_a_pass():
+    def stack(line, *functions):
+        return (("train.py", "main", 9), ("train.py", "train", line), *(("torch.py", name, 1) for name in functions))
+
+    phases = StackPhases()
+    for _ in range(3):
+        phases.learn(stack(5, "item"), "other")
+    assert phases.phase_of(stack(2, "_wrapped_call_impl", "_call_impl", "forward"), "compute") == "forward"
+    assert phases.phase_of(stack(3, "backward"), "compute") == "backward"
+    assert phases.phase_of(stack(5, "_wrapped_call_impl", "_call_impl", "forward"), "compute") == "other"  # a metric
 
 
 def test_a_validation_that_no_hook_saw_is_not_called_checked(folder):

@@ -8,7 +8,8 @@ _MOST_FRAMES = 5000
 _FEWEST_SAMPLES = 3
 _MOSTLY = 0.9
 _INNERMOST = 40  # frames
-_BY_FUNCTION = {"backward": "backward", "_call_impl": "forward"}  # torch's, for lines that no detailed step has shown
+# torch's functions, for lines that no detailed step has shown: the phase, and how many frames out the calling line is.
+_BY_FUNCTION = {"backward": ("backward", 1), "_call_impl": ("forward", 2)}
 
 
 class StackPhases:
@@ -27,9 +28,14 @@ class StackPhases:
 
     def phase_of(self, stack: Stack, default: str) -> str:
         """The phase of the innermost frame that keeps to one."""
+        telling = next((index for index, (_, function, _) in enumerate(stack) if function in _BY_FUNCTION), None)
+        if telling is not None:
+            # Frames further out are in every phase, though a few samples may have met them in only one.
+            default, to_caller = _BY_FUNCTION[stack[telling][1]]
+            stack = stack[max(0, telling - to_caller) :]
         for frame in reversed(stack):
             if (seen := self._seen.get(frame)) and (total := seen.total()) >= _FEWEST_SAMPLES:
                 phase = max(seen, key=seen.__getitem__)
                 if seen[phase] >= _MOSTLY * total:
                     return phase
-        return next((_BY_FUNCTION[function] for _, function, _ in stack if function in _BY_FUNCTION), default)
+        return default
