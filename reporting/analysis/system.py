@@ -50,6 +50,12 @@ def gpus(run: RunData, node: str | None = None) -> list[Gpu]:
     return [gpu for cards in by_node.values() for gpu in cards] if node is None else by_node.get(node, [])
 
 
+def may_use_gpus(run: RunData, workers: list[Worker]) -> bool:
+    """Whether one of the workers had its model on a GPU, or any GPU was sampled."""
+    is_sampled = any(name.endswith("utilization/gpu") for readings in run.readings.values() for name in readings)
+    return is_sampled or any(worker.provenance.get("gpus") for worker in workers)
+
+
 def job_gpus(run: RunData, node: str | None = None) -> list[Gpu]:
     """The GPUs that this job used, on one node or on all."""
     return [gpu for gpu in gpus(run, node) if gpu.in_job]

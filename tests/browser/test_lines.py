@@ -91,7 +91,10 @@ def test_the_table_needs_no_script(show):
         ["train.py:8 main", "step(batch)", "data", "50 ms", "10%"],
     ]
     text = reader.text("#lines")
-    assert "cover 500 ms, 83% of the run" in text and "where the host waits" in text
+    assert "cover 500 ms, 83% of the run" in text and "GPU" not in text
+    on_gpu = sampled()
+    on_gpu.workers[0].provenance["gpus"] = {"used": ["GPU-1"]}
+    assert "where the host waits" in show(on_gpu, scripts=False).text("#lines")
     assert "switch interval" not in text and not reader.page.is_visible(".flame-graph")
     assert "switch interval" in show(sampled(is_precise=False), scripts=False).text("#lines")
 

@@ -9,6 +9,7 @@ from ...model.run_data import RunData, Worker
 from ...model.stacks import Sampled, below_own_line, own_line
 from ..activity import collects_garbage, is_numerical, slow_task, waits_for_other_ranks
 from ..lines import LineTime, by_line, sampled_workers, samples_of
+from ..system import may_use_gpus
 from .evidence import LINES, PHASE_TIMES
 from .finding import Finding, NotChecked, cost, costliest, steady_steps
 
@@ -57,7 +58,7 @@ def _hot_line(run: RunData, workers: list[Worker]) -> Finding | None:
     sampled_seconds = sum(sampled.seconds for sampled in samples)
     steps = [worker.steps for worker in workers if worker.steps]
     step_seconds, count = sum(float(one.duration.sum()) for one in steps), sum(len(one.step) for one in steps)
-    on_gpu = any(worker.provenance.get("gpus") for worker in workers) or _has_gpus(run)
+    on_gpu = may_use_gpus(run, workers)
     for one in by_line(sampled for sampled in samples if _may_be_hot(sampled)):
         share = (one.seconds - _in_pauses(workers, one)) / max(sampled_seconds, 1e-9)
         if one.seconds < SHARE * sampled_seconds:
@@ -146,10 +147,6 @@ def _calls_other_library(sampled: Sampled) -> bool:
 
 def _python_share(one: LineTime) -> float:
     return sum(sampled.python_seconds for sampled in one.samples) / max(one.seconds, 1e-9)
-
-
-def _has_gpus(run: RunData) -> bool:
-    return any(name.endswith("utilization/gpu") for readings in run.readings.values() for name in readings)
 
 
 def _much_in_other(run: RunData, workers: list[Worker]) -> Finding | None:

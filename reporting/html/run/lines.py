@@ -10,6 +10,7 @@ from ...analysis.findings.evidence import LINES
 from ...analysis.findings.finding import Finding
 from ...analysis.lines import sampled_workers
 from ...analysis.profiles import PhaseLine, Profile, Profiles, profiles_of
+from ...analysis.system import may_use_gpus
 from ...analysis.verdict import verdict
 from ...model import units
 from ...model.run_data import RunData, in_phase_order
@@ -60,6 +61,7 @@ class Lines:
     ranks_note: str
     imprecision: str
     left_out: str
+    on_gpu: bool
 
 
 def build(run: RunData, page: Page) -> Section | None:
@@ -92,6 +94,7 @@ def build(run: RunData, page: Page) -> Section | None:
         _ranks_note(run, found),
         _imprecision(run),
         _left_out(graphs, phases[_MOST_PHASES:]),
+        may_use_gpus(run, workers),
     )
     return Section(view, "run/lines.html", "lines", {LINES: "lines"})
 
