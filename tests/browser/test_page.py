@@ -28,7 +28,7 @@ def test_the_answer_needs_no_click_and_no_script(read):
         "node-1",
     ):
         assert expected in text
-    assert "15 epochs, 675 steps" in text and "learning_rate" in text and "test/accuracy" in text
+    assert "15 epochs" in text and "of 675 (100%)" in text and "learning_rate" in text and "test/accuracy" in text
     assert "GPU" not in text
 
 
