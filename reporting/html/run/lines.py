@@ -94,7 +94,7 @@ def build(run: RunData, page: Page) -> Section | None:
         _ranks_note(run, found),
         _imprecision(run),
         _left_out(graphs, phases[_MOST_PHASES:]),
-        may_use_gpus(run, workers),
+        may_use_gpus(run, run.workers),
     )
     return Section(view, "run/lines.html", "lines", {LINES: "lines"})
 
