@@ -6,7 +6,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from .measure import timed
+from .measure import in_turn, timed
 
 _TIMES = """
 import sys, time
@@ -31,6 +31,10 @@ def measure(scratch, results):
             for tag in ("loss", "val_loss", "accuracy", "grad_norm", "lr"):
                 summary = Summary(value=[Summary.Value(tag=tag, simple_value=1 / (step + 1))])
                 writer.write(Event(wall_time=1.8e9 + step, step=step, summary=summary).SerializeToString())
-    ours, theirs = (float(timed(sys.executable, "-c", source, scratch)[1]) for source in (_OURS, _THEIRS))
+
+    def seconds(source):
+        return float(timed(sys.executable, "-c", source, scratch)[1])
+
+    ours, theirs = in_turn(lambda: seconds(_OURS), lambda: seconds(_THEIRS))
     text = f"{ours:.3g} s against {theirs:.3g} s: {theirs / ours:.1f}× faster"
     results.add("a million TensorBoard scalars, against EventAccumulator", text, "at least 8×", theirs >= 8 * ours)
