@@ -15,7 +15,7 @@ from .group_signals import GroupSignals
 from .relay import Relay
 
 _FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-_HANDLED = (*_FORWARDED, signal.SIGWINCH)
+_HANDLED = (*_FORWARDED, signal.SIGWINCH, signal.SIGCHLD)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
@@ -27,10 +27,9 @@ class Child:
         self.peak_memory = 0.0  # MiB, of the largest single process
         self.signalled_late = False
         self._relay = relay
-        self._ended = False
-        # Signals are held until `wait`. Threads started meanwhile inherit that, and leave them to the main thread.
+        # Signals are held for `wait`. Threads started meanwhile inherit that, and leave them to the main thread.
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, the kernel would throw the exit code away
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # if ignored, the kernel would throw the exit code away
         self._group_signals = GroupSignals()
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans stay in the tree that is sampled
         self._process = subprocess.Popen(
@@ -44,35 +43,48 @@ class Child:
 
     def wait(self) -> int:
         """The exit code, or minus the number of the signal that ended it."""
-        for number in _FORWARDED:
-            signal.signal(number, self._forward)
-        signal.signal(signal.SIGWINCH, self._resize)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
-        while not self._ended:
-            pid, status, usage = os.wait4(-1, 0)
-            self._ended = pid == self._process.pid
-            if self._ended or pid not in recent_pids:
-                self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_BYTES / MIB)
-        self._process.returncode = os.waitstatus_to_exitcode(status)
+        # A handler could miss a signal that comes just before a blocking call, until the next one came.
+        while self._process.returncode is None:
+            number = signal.sigwait(_HANDLED)
+            if number == signal.SIGCHLD:
+                self._reap()
+            elif number == signal.SIGWINCH:
+                self._resize()
+            else:
+                self._forward(number)
+        for late in _FORWARDED:
+            signal.signal(late, self._note_late_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
         return self._process.returncode
+
+    def _reap(self) -> None:
+        """Orphans end here too. One signal may stand for several."""
+        while self._process.returncode is None:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if not pid:
+                return
+            if pid == self._process.pid:
+                self._process.returncode = os.waitstatus_to_exitcode(status)
+            if pid == self._process.pid or pid not in recent_pids:
+                self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_BYTES / MIB)
 
     def _before_exec(self) -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the one way to pass SIGKILL on
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
-    def _forward(self, number: int, _: object) -> None:
-        if self._ended:
-            self.signalled_late = True
-            return
+    def _note_late_signal(self, *_: object) -> None:
+        self.signalled_late = True
+
+    def _forward(self, number: int) -> None:
         with contextlib.suppress(OSError):
             if not self._group_signals.reached_group(number) or os.getpgid(self._process.pid) != os.getpgrp():
                 os.kill(self._process.pid, number)
 
-    def _resize(self, number: int, _: object) -> None:
+    def _resize(self) -> None:
         # The terminal told the command too, but before its own one had the new size.
-        if self._relay.copy_window_size() and not self._ended:
+        if self._relay.copy_window_size():
             with contextlib.suppress(OSError):
-                os.kill(self._process.pid, number)
+                os.kill(self._process.pid, signal.SIGWINCH)
 
 
 def exit_like(code: int) -> int:

@@ -83,6 +83,14 @@ def test_each_signal_arrives_once(programs, wrapped, send):
     assert (process.stdout.read(), process.wait(10)) == ("", 0)
 
 
+def test_no_signal_is_lost_however_soon_it_follows_the_last(programs, wrapped):
+    programs.start("while True: pass")  # a busy machine widens the moment in which one could be
+    process = programs.ready(COUNTS_SIGNALS, launcher=("setsid", *wrapped))
+    for number in [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM] * 50:
+        os.kill(process.pid, number)
+        assert process.stdout.readline() == f"{number:d}\n"
+
+
 def test_a_terminal_stays_one_and_ctrl_c_arrives_once(programs, wrapped):
     ours, theirs = os.openpty()
     command = ["setsid", "--ctty", *wrapped, programs.write(COUNTS_SIGNALS)]
