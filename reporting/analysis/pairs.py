@@ -106,9 +106,12 @@ def _main_pairs(run: RunData) -> list[Pair]:
 def _share_training(run: RunData, pairs: list[Pair]) -> list[Pair]:
     """Each of several validation sets is paired with the one training metric, which then needs no pair of its own."""
     trained = {pair.quantity: pair for pair in pairs if pair.train}
+    # The whole loss is one quantity under any name, as `loss` and `Test Average loss` are.
+    lone_loss = next((pair for pair in trained.values() if not pair.val and is_total_loss(pair.scored[0])), None)
     shared, found = set(), []
     for pair in pairs:
-        if pair.val and not pair.train and (whole := trained.get(meaning(without_set(run, pair.val)).quantity)):
+        name = without_set(run, pair.val) if pair.val and not pair.train else ""
+        if name and (whole := trained.get(meaning(name).quantity, lone_loss if is_total_loss(name) else None)):
             shared.add(whole.quantity)
             pair = replace(pair, train=whole.train, train_mean=whole.train_mean)
         found.append(pair)

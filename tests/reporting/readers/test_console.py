@@ -8,6 +8,7 @@ import pytest
 
 from reporting import create_report, findings, load_run, load_runs
 from reporting.analysis.learning import judged_metric
+from reporting.analysis.pairs import main_pairs
 from reporting.cli import main
 from reporting.model.errors import ReportError
 from reporting.readers.formats.console import lines
@@ -347,3 +348,9 @@ def test_a_printed_table_does_not_hide_how_the_job_ended(row, ending, status, re
 def test_nor_do_printed_lines_of_json(ending, status, read):
     run = read(thrice('{{"step": {s}, "loss": {loss}}}') + ending)
     assert (run.status, list(run.traces), values(run, "loss")) == (status, ["loss"], LOSSES)
+
+
+@pytest.mark.parametrize(("name", "train"), [("Average loss", "Loss"), ("avg loss", "Loss"), ("box loss", None)])
+def test_the_whole_loss_is_paired_under_any_name_and_a_part_is_not(name, train, read):
+    run = read(thrice(f"Train Epoch: {{n}} [10/100 (10%)]  Loss: {{loss}}\nTest set: {name}: {{val}}"))
+    assert [pair.train for pair in main_pairs(run) if pair.val == f"Test {name}"] == [train]
